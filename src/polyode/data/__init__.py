@@ -1,0 +1,1 @@
+"""Measurements: tables, arrays and simulated systems, as `Trajectories`."""

@@ -1,0 +1,1 @@
+"""The result of a fit: terms, intervals, simulation, saving and exports."""

@@ -1,0 +1,22 @@
+"""The monomials of a degree, in one fixed order."""
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+from jaxtyping import Int
+
+# Terms in one equation. Forty states at degree 2 have 861, and ten at degree 4 have 1,001.
+MAX_TERMS = 2000
+
+
+def monomial_exponents(variables: int, degree: int) -> Int[np.ndarray, "monomial variable"]:
+    """By degree, then lexicographically: 1, x, y, x², xy, y², …"""
+    picks = (pick for k in range(degree + 1) for pick in combinations_with_replacement(range(variables), k))
+    return np.array([np.bincount(np.array(pick, dtype=int), minlength=variables) for pick in picks])
+
+
+def monomial_factors(exponents: Int[np.ndarray, "monomial variable"]) -> Int[np.ndarray, "factor monomial"]:
+    """Each monomial's factors, as indices into (1, variable 1, variable 2, …), padded with the 1."""
+    reach = exponents.cumsum(axis=1)
+    slots = np.arange(max(1, reach.max(initial=0)))[:, None, None]
+    return ((reach <= slots).sum(axis=2) + 1) % (exponents.shape[1] + 1)

@@ -1,0 +1,1 @@
+"""Objectives, Gauss-Newton, noise estimates and the search for terms."""

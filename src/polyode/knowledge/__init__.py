@@ -1,0 +1,1 @@
+"""What the user knows beforehand, and the candidate models that it leaves."""

@@ -1,0 +1,1 @@
+"""Batched integration of segments, each with its own step."""
