@@ -1,11 +1,18 @@
 """Measured trajectories, checked once."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float
 
+from polyode.data.names import check_distinct, quote
 from polyode.data.signals import Signal
+from polyode.errors import InputError
+
+MAX_COLUMNS = 1000  # states and inputs; forty states are a large system
+MAX_VALUES = 100_000_000  # rows × columns, which is 800 MB
+MAX_MAGNITUDE = 1e100  # past it, the cube of a value overflows
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,64 @@ class Trajectories:
     input_names: tuple[str, ...] = ()
     inputs: tuple[Signal, ...] = ()
     errors: tuple[Float[np.ndarray, "time state"], ...] | None = None
+    time_is_input: bool = False  # the user listed time among the inputs, so the rates may depend on it
+
+    def __post_init__(self) -> None:
+        check_distinct((self.time_name, *self.names, *self.input_names))
+        if not self.names or not self.times or any(t.ndim != 1 or not len(t) for t in self.times):
+            raise InputError("There are no data: a run needs at least one time and one state.")
+        shapes = [(len(t), len(self.names)) for t in self.times]
+        check_size(sum(map(len, self.times)), len(self.names) + len(self.input_names))
+        if any([x.shape for x in arrays] != shapes for arrays in (self.values, self.errors or self.values)):
+            raise InputError("Each run's values and errors need a row for each time and a column for each name.")
+        if len(self.labels) not in (0, len(self)):
+            raise InputError(f"There are {len(self.labels)} labels for {len(self)} runs.")
+        if [u.values.shape[1] for u in self.inputs] != [len(self.input_names)] * len(self) * bool(self.input_names):
+            raise InputError("Each run's inputs need a column for each of their names.")
+        self._check_numbers()
+
+    def _check_numbers(self) -> None:
+        t = np.concatenate(self.times)
+        if not (np.abs(t) < MAX_MAGNITUDE).all():
+            raise InputError(f"{quote(self.time_name)} is missing or infinite in a row. Every row needs its time.")
+        if not np.isin(np.flatnonzero(np.diff(t) < 0) + 1, np.cumsum([len(t) for t in self.times])).all():
+            raise InputError(f"{quote(self.time_name)} decreases within a run.")
+        for row, state in np.argwhere(np.abs(np.concatenate(self.values)) >= MAX_MAGNITUDE)[:1]:
+            raise InputError(
+                f"{quote(self.names[state])} is infinite, or past the limit of {MAX_MAGNITUDE:g}, at time {t[row]:g}. "
+                "Mark that value as missing."
+            )
+        if self.errors and ((errors := np.concatenate(self.errors)) < 0).any() | np.isinf(errors).any():
+            raise InputError("An error is negative or infinite. Errors are standard deviations.")
 
     def __len__(self) -> int:
         return len(self.times)
+
+    def select(self, indices: Iterable[int]) -> "Trajectories":
+        """These runs, in this order."""
+        indices = list(indices)
+        if not all(-len(self) <= index < len(self) for index in indices):
+            raise InputError(f"The data have {len(self)} runs, numbered from 0.")
+        fields = {name: getattr(self, name) for name in ("times", "values", "labels", "inputs", "errors")}
+        return replace(self, **{name: runs and tuple(runs[i] for i in indices) for name, runs in fields.items()})
+
+    def split_tail(self, share: float) -> tuple["Trajectories", "Trajectories"]:
+        """Each run's first rows, and its last `share` of rows. Both keep the whole of the inputs."""
+        if not 0 < share < 1:
+            raise InputError(f"The share of a held-out tail must lie between 0 and 1, not {share}.")
+        cuts = [int(np.searchsorted(t, t[max(0, len(t) - max(2, round(share * len(t))))])) for t in self.times]
+        if min(cuts) < 2:
+            raise InputError(f"A run has too few rows to hold out {share:.0%} of it. Hold out less, or whole runs.")
+
+        def part(rows: list[slice]) -> Trajectories:
+            fields = {name: getattr(self, name) for name in ("times", "values", "errors")}
+            return replace(self, **{k: runs and tuple(x[r] for x, r in zip(runs, rows)) for k, runs in fields.items()})
+
+        return part([slice(cut) for cut in cuts]), part([slice(cut, None) for cut in cuts])
+
+
+def check_size(rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"The data have {columns:,} columns, past the limit of {MAX_COLUMNS:,}. Is each row a time?")
+    if rows * columns > MAX_VALUES:
+        raise InputError(f"The data have {rows * columns:,} values, past the limit of {MAX_VALUES:,}. Give fewer rows.")

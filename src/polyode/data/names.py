@@ -1,0 +1,43 @@
+"""Users' names: their checks, and how messages show them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+from polyode.errors import InputError
+
+SHOWN = 12  # names in a message
+
+
+def quote(text: object) -> str:
+    """Short, on one line, and free of control characters."""
+    shown = "".join(c if c.isprintable() else " " for c in str(text)[:81])
+    return f'"{shown[:77]}..."' if len(shown) > 80 else f'"{shown}"'
+
+
+def listing(names: Iterable[object]) -> str:
+    names = list(names)
+    return ", ".join(map(quote, names[:SHOWN])) + (f" and {len(names) - SHOWN} more" if len(names) > SHOWN else "")
+
+
+def unknown(kind: str, name: object, known: Collection[str]) -> str:
+    """The message for a name that is not among `known`, with the nearest one."""
+    folded = {other.casefold(): other for other in known}
+    near = get_close_matches(str(name)[:200].casefold(), folded, n=1)
+    fix = f"Did you mean {quote(folded[near[0]])}?" if near else f"Choose from {listing(known)}." if known else ""
+    return f"There is no {kind} {quote(name)}. {fix}".strip()
+
+
+def as_list(given: object) -> list:
+    """A lone item stands for a list of one, and None for an empty one."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def check_distinct(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"A name must be text that is not empty, not {quote(name)}.")
+        if count > 1:
+            raise InputError(f"The name {quote(name)} is used twice. Time, states and inputs each need their own.")
