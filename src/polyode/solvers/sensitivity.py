@@ -1,0 +1,90 @@
+"""Exact derivatives of a Runge-Kutta integration, by its discrete adjoint.
+
+A push pᵢ added to the rate at stage i moves the step's end by Mᵢ pᵢ, where Mᵢ = h (bᵢ I + Σⱼ aⱼᵢ Mⱼ Jⱼ) and J is
+the field's Jacobian. The sensitivity to any coefficient is then one quadrature of M against its monomial, so
+coefficients need not ride through the stages. For an implicit tableau this is the implicit function theorem.
+"""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from polyode.solvers.integrate import Stages, integrate
+from polyode.solvers.radau import state_jacobian
+from polyode.solvers.segments import Rates, Segments, Substeps
+from polyode.solvers.tableaus import Tableau
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """An integration and its derivatives. A point is one stage of one substep of one segment, stage by stage."""
+
+    end: Float[Tensor, "segment state"]
+    transition: Float[Tensor, "segment state state"]  # d end / d start
+    points: Float[Tensor, "point state"]
+    drive: Float[Tensor, "point drive"] | None
+    response: Float[Tensor, "stage substep state state"]  # d end / d push
+    owner: Int[Tensor, " substep"] | None  # each substep's segment; None if there is one each, in order
+
+    def effects(
+        self, direction: Float[Tensor, "column state"], profile: Float[Tensor, "column point"]
+    ) -> Float[Tensor, "segment state column"]:
+        """d end / dε, when ε · direction · profile is added to the field."""
+        stages, substeps, states, _ = self.response.shape
+        profiles = profile.view(len(direction), stages, substeps).permute(1, 2, 0).contiguous()[:, :, None]
+        total = profile.new_zeros(substeps, states, len(direction))
+        for response, weight in zip(self.response, profiles):
+            total.addcmul_(response @ direction.T, weight)
+        if self.owner is None:
+            return total
+        return total.new_zeros(len(self.end), *total.shape[1:]).index_add_(0, self.owner, total)
+
+
+def sensitivity(
+    rates: Rates, x: Float[Tensor, "segment state"], segments: Segments, tableau: Tableau, substeps: Substeps
+) -> Sensitivity:
+    trace: list[Stages] = []
+    end = integrate(rates, x, segments, tableau, substeps, trace)
+    stages, states = range(len(tableau.b)), x.shape[1]
+    points = torch.cat([substep.points[i] for i in stages for substep in trace])
+    drives = [drive for i in stages for substep in trace if (drive := substep.drives[i]) is not None]
+    drive = torch.cat(drives) if drives else None
+    jacobian = state_jacobian(rates, points, drive).view(len(stages), -1, states, states)
+    response, transition = _within_steps(jacobian, torch.cat([substep.h for substep in trace]), tableau)
+    if len(trace) == 1:
+        return Sensitivity(end, transition, points, drive, response, None)
+
+    # Carry each substep's response to its segment's end, through the substeps that follow it.
+    counts = substeps.under_way
+    onward = torch.eye(states, dtype=x.dtype, device=x.device).repeat(len(x), 1, 1)
+    carried = torch.empty_like(transition)
+    for count, stop in reversed(list(zip(counts, accumulate(counts)))):
+        carried[stop - count : stop] = onward[:count]
+        torch.bmm(carried[stop - count : stop], transition[stop - count : stop], out=onward[:count])
+    order = torch.arange(len(x), device=x.device) if substeps.order is None else substeps.order
+    transition = onward if substeps.places is None else onward[substeps.places]
+    return Sensitivity(end, transition, points, drive, carried @ response, torch.cat([order[:n] for n in counts]))
+
+
+def _within_steps(
+    jacobian: Float[Tensor, "stage substep state state"], h: Float[Tensor, "substep 1"], tableau: Tableau
+) -> tuple[Float[Tensor, "stage substep state state"], Float[Tensor, "substep state state"]]:
+    """Each stage's M, and each substep's transition matrix I + Σ Mᵢ Jᵢ."""
+    stages, substeps, states, _ = jacobian.shape
+    a, b, h = h.new_tensor(tableau.a), h.new_tensor(tableau.b), h[:, :, None]
+    identity = torch.eye(states, dtype=h.dtype, device=h.device)
+    direct = b[:, None, None] * identity
+    if tableau.implicit:
+        coupling = h * torch.einsum("ji,jnrc->njric", a, jacobian).reshape(substeps, stages * states, -1)
+        system = torch.eye(stages * states, dtype=h.dtype, device=h.device) - coupling
+        solved = torch.linalg.solve_ex(system.mT, h * direct.flatten(0, 1)).result
+        response = solved.reshape(substeps, stages, states, states).permute(1, 0, 3, 2).contiguous()
+        return response, identity + (response @ jacobian).sum(0)
+    response, pulled = torch.empty_like(jacobian), torch.zeros_like(jacobian)
+    for i in reversed(range(stages)):
+        later = (a[i:, i] @ pulled[i:].flatten(1)).view(substeps, states, states)
+        torch.bmm(torch.mul(later.add_(direct[i]), h, out=response[i]), jacobian[i], out=pulled[i])
+    return response, identity + pulled.sum(0)
