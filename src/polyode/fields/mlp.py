@@ -1,0 +1,49 @@
+"""The multilayer perceptron of a conventional neural ODE."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from polyode.fields.network import Network, Rates, zeros
+
+ACTIVATIONS = {"tanh": torch.tanh_, "relu": torch.relu_}
+NORMAL_STD = 5e-5  # Fronk and Petzold's start
+
+
+class MLP(Network):
+    """`weights` is "normal" (weights and biases), or "xavier_uniform" or "xavier_normal" (with zero biases)."""
+
+    def __init__(
+        self,
+        variables: int,
+        states: int,
+        hidden: Sequence[int] = (50, 50, 50),
+        activation: str = "tanh",
+        weights: str = "xavier_normal",
+        gain: float = 1.0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(states, hidden[-1], gain, variables=variables, hidden=list(hidden), activation=activation)
+        self.activation = ACTIVATIONS[activation]
+        self.weights = nn.ParameterList(zeros(after, before) for before, after in pairwise([variables, *hidden]))
+        self.biases = nn.ParameterList(zeros(width) for width in hidden)
+        generator = torch.Generator().manual_seed(seed)
+        for parameter in self.parameters():
+            if weights == "normal":
+                nn.init.normal_(parameter, std=NORMAL_STD, generator=generator)
+            elif parameter.ndim == 2:
+                xavier = {"xavier_uniform": nn.init.xavier_uniform_, "xavier_normal": nn.init.xavier_normal_}[weights]
+                xavier(parameter, nn.init.calculate_gain(activation), generator)
+
+    def field(self) -> Rates:
+        layers = [(bias, weight.T) for bias, weight in zip(self.biases, self.weights)]
+        last_bias, last_weight = self.gain * self.bias, self.gain * self.weight.T
+
+        def rates(z: Tensor) -> Tensor:
+            for bias, weight in layers:
+                z = self.activation(torch.addmm(bias, z, weight))
+            return torch.addmm(last_bias, z, last_weight)
+
+        return rates

@@ -1,0 +1,137 @@
+"""The π-net of Chrysos et al. (2022), version 1: linear layers and products, with no activation."""
+
+from functools import cached_property
+from math import comb, prod
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from polyode.errors import InputError
+from polyode.fields.monomials import MAX_TERMS, monomial_exponents, monomial_factors
+from polyode.fields.network import Network, Rates, zeros
+from polyode.fields.polynomial import Monomials, Polynomial
+
+NORMAL_STD = 0.01  # Fronk and Petzold's start
+MAX_DEFAULT_WIDTH = 256  # more units than this only slow the training
+
+
+class PiNet(Network):
+    """h₁ = L₁(z), hₙ = Lₙ(z) * hₙ₋₁ + hₙ₋₁ for n = 2..degree, and f(z) = L_out(h_degree).
+
+    With `init="normal"` all weights train. With `init="monomials"` each unit is one monomial, and only the
+    output weights train: they are the coefficients. The first `unused` variables do not enter.
+    """
+
+    layers: Float[Tensor, "layer unit 1+variable"]  # each Lₙ, its bias first
+
+    def __init__(
+        self,
+        variables: int,
+        states: int,
+        degree: int = 3,
+        init: str = "monomials",
+        width: int | None = None,
+        unused: int = 0,
+        gain: float = 1.0,
+        seed: int = 0,
+    ) -> None:
+        used = variables - unused
+        terms = comb(used + degree, degree)
+        if init == "monomials":
+            check_terms(used, degree)
+        width = terms if init == "monomials" else width or min(terms, MAX_DEFAULT_WIDTH)
+        super().__init__(states, width, gain, variables=variables, degree=degree, init=init, width=width, unused=unused)
+        self.used, self.unused, self.degree, self.init, self.terms = used, unused, degree, init, terms
+        self._monomials: dict[torch.device, Monomials] = {}
+        self._products: dict[torch.device, list[Tensor]] = {}
+        if init == "monomials":
+            # A factor zᵢ is the layer zᵢ - 1, and a factor 1 is the layer 0. Nothing evaluates these layers.
+            factors = torch.as_tensor(monomial_factors(monomial_exponents(used, degree)))
+            layers = nn.functional.one_hot(factors, 1 + used).double()
+            layers[1:, :, 0] -= 1
+            self.register_buffer("layers", layers, persistent=False)
+            self.bias.requires_grad_(False)
+        else:
+            self.layers = zeros(degree, width, 1 + used)
+            generator = torch.Generator().manual_seed(seed)
+            for parameter in self.parameters():
+                nn.init.normal_(parameter, std=NORMAL_STD, generator=generator)
+
+    @classmethod
+    def seated(cls, coefficients: Float[Tensor, "state monomial"], variables: int, degree: int) -> "PiNet":
+        """The monomial net whose expansion is `coefficients`."""
+        network = cls(variables, len(coefficients), degree).to(coefficients.device)
+        with torch.no_grad():
+            network.weight.copy_(coefficients)
+        return network
+
+    @property
+    def expandable(self) -> bool:
+        return self.terms <= MAX_TERMS
+
+    @cached_property
+    def exponents(self) -> Int[np.ndarray, "monomial variable"]:
+        check_terms(self.used, self.degree)
+        return np.pad(monomial_exponents(self.used, self.degree), ((0, 0), (self.unused, 0)))
+
+    def expand(self, vector: Float[Tensor, " weight"] | None = None) -> Float[Tensor, "state monomial"]:
+        """The coefficients on `exponents`, exactly and differentiably.
+
+        `vector` takes the place of the network's own weights, in the order of `parameters_to_vector`.
+        """
+        weight, bias, layers = self.weight, self.bias, self.layers
+        if vector is not None:
+            own = list(self.parameters())
+            weight, bias, *rest = (v.view_as(p) for v, p in zip(vector.split([p.numel() for p in own]), own))
+            layers = rest[0] if rest else layers
+        if self.init == "monomials":
+            return self.gain * weight
+        units, *factors = self._factors(layers).unbind()
+        for n, (factor, places) in enumerate(zip(factors, self._places(weight.device)), start=2):
+            products = (units[:, :, None] * factor[:, None]).flatten(1)
+            units = products.new_zeros(len(products), comb(self.used + n, n)).index_add(1, places, products)
+        return self.gain * (weight @ units + torch.constant_pad_nd(bias[:, None], (0, self.terms - 1)))
+
+    def field(self) -> Rates:
+        """The expansion, if it has no more monomials than the layers have units; or else the layers, fused."""
+        if self.expandable and self.terms <= self.layers.shape[:2].numel():
+            device = self.weight.device
+            if device not in self._monomials:
+                self._monomials[device] = Monomials(self.exponents, device)
+            return Polynomial(self._monomials[device], self.expand())
+        factors = self._factors(self.layers).flatten(0, 1)
+        offsets, slopes = factors[:, :1], factors[:, 1:]
+        bias, weight = self.gain * self.bias[:, None], self.gain * self.weight
+
+        def rates(z: Tensor) -> Tensor:
+            first, *others = torch.addmm(offsets, slopes, z.T[self.unused :]).chunk(self.degree)
+            return torch.addmm(bias, weight, prod(others, start=first)).T  # type: ignore[call-overload]
+
+        return rates
+
+    @staticmethod
+    def _factors(layers: Float[Tensor, "layer unit 1+variable"]) -> Float[Tensor, "layer unit 1+variable"]:
+        """The affine forms whose product is the last hidden layer: L₁, 1 + L₂, 1 + L₃, …"""
+        ones = layers.new_zeros(len(layers), 1, layers.shape[2])
+        ones[1:, :, 0] = 1
+        return layers + ones
+
+    def _places(self, device: torch.device) -> list[Int[Tensor, " product"]]:
+        """For each layer after the first, where each monomial so far times each of (1, z₁, z₂, …) belongs."""
+        if device not in self._products:
+            exponents = self.exponents[:, self.unused :]
+            place = {tuple(row): k for k, row in enumerate(exponents.tolist())}
+            products = exponents[exponents.sum(axis=1) < self.degree, None] + exponents[: 1 + self.used]
+            places = torch.tensor([place[tuple(row)] for row in products.reshape(-1, self.used).tolist()], device=device)
+            self._products[device] = [places[: comb(self.used + n, n) * (1 + self.used)] for n in range(1, self.degree)]
+        return self._products[device]
+
+
+def check_terms(variables: int, degree: int) -> None:
+    if (terms := comb(variables + degree, degree)) > MAX_TERMS:
+        raise InputError(
+            f"Degree {degree} in {variables} variables gives an equation {terms:,} terms, past the limit of "
+            f"{MAX_TERMS:,}. Lower the degree, or train a narrow π-net with model.init=normal optimizer=adam."
+        )
