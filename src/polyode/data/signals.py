@@ -12,6 +12,7 @@ from polyode.data.names import as_list, unknown
 from polyode.errors import InputError
 
 INTERPOLATIONS = ("hold", "linear", "cubic")
+FEW_CONSTANTS = 10  # a longer flat list that does not match the times is samples of the wrong length
 SMOOTH = 0.5  # correlation of successive changes: steps and random walks have 0, a sine of 6 samples a period 0.5
 
 
@@ -83,7 +84,7 @@ def input_samples(u: Any, t: Float[np.ndarray, " time"], count: int | None) -> F
     if values.ndim < 2:
         samples = values.size == len(t) and count in (None, 1)
         values = values.reshape((-1, 1) if samples else (1, -1))
-        if count is None and not samples and values.size > 1:  # more likely samples of the wrong length
+        if count is None and not samples and values.size > FEW_CONSTANTS:
             raise InputError(f"u has {values.size} values for {len(t)} times. For constants, give them as one row.")
     if values.ndim > 2 or len(values) not in (1, len(t)) or values.shape[1] != (count or values.shape[1]):
         raise InputError(f"u has the shape {np.shape(u) or values.shape}, not ({len(t)}, {count or 'inputs'}).")

@@ -110,14 +110,14 @@ class System:
         rates, names = self._evaluators(), (self.time_name, *self.names)
         calls, reached = 0, t[0]
 
-        def failure(cause: str) -> InputError:
-            return InputError(f"The solution from {np.asarray(x0).tolist()} {cause} near t = {reached:.4g}.")
+        def failure(cause: str, fix: str = "Change the start, or end earlier") -> InputError:
+            return InputError(f"The solution from {np.asarray(x0).tolist()} {cause} near t = {reached:.4g}. {fix}.")
 
         def field(time: float, x: np.ndarray) -> list[float]:
             nonlocal calls, reached
             calls, reached = calls + 1, time
             if calls > BUDGET + BUDGET_PER_TIME * len(t):
-                raise failure("needs too many steps. If it is stiff, set method to Radau; if not, end it")
+                raise failure("takes too many steps", "If the system is stiff, use the method Radau; or end earlier")
             values = dict(zip(names, (time, *x.tolist())))
             return [rate(values) for rate in rates]
 
@@ -132,7 +132,7 @@ class System:
             except ValueError:  # an implicit method met a Jacobian that is not finite
                 result = None
         if result is None or not result.success or not (np.abs(result.y) < MAX_MAGNITUDE).all():
-            raise failure("blows up or is undefined. Change the start, or end it before the trouble")
+            raise failure("blows up or is undefined")
         return np.ascontiguousarray(result.y.T)
 
     def sample(self, seed: int = 0) -> Trajectories:

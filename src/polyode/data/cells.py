@@ -1,0 +1,92 @@
+"""Numbers as people type them. A column's index is what messages call its rows, and the index's name their noun."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from polyode.data.names import quote
+from polyode.errors import InputError
+
+MISSING = re.compile(r"(?i)|n\.?/?[ad]\.?|-?nan|nat|null|none|missing|<na>|[-–—?.]{1,3}|#n/a|#[a-z/0]+[!?]")
+# Digits with any separators, perhaps with a currency before them or a unit after.
+NUMBER = re.compile(
+    r"(?i)(?P<currency>[$€£¥]?) ?(?P<digits>[-+]?(?:[.,]?[0-9](?:[0-9]|[.,'’ ][0-9])*\.?(?:[ed][-+]?[0-9]+)?|inf(?:inity)?$))"
+    r" ?(?P<unit>[%$€£¥]|°?[^\W\d_]{1,8}(?:/[^\W\d_]{1,8})?|°)?"
+)
+SAMPLED = 200  # cells that tell what a column holds
+_FLOAT = r"(?i)[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf(?:inity)?)"
+
+
+def tidy(cell: object) -> str:
+    """Without padding, and with full-width digits, no-break spaces and typeset minus signs made plain."""
+    text = str(cell)
+    if not text.isascii():  # NFKC would turn 10³ into 103
+        text = "".join(c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in text)
+        text = unicodedata.normalize("NFC", text).replace("−", "-").replace("–", "-")
+    return text.strip()
+
+
+def filled(column: pd.Series) -> pd.Series:
+    """The cells that hold something, as tidy text."""
+    cells = column.dropna().astype(object).map(tidy).astype(object)
+    return cells[np.array([not MISSING.fullmatch(cell) for cell in cells], dtype=bool)]
+
+
+def sample(column: pd.Series) -> pd.Series:
+    column = column.dropna()
+    return filled(column.iloc[:: max(1, len(column) // SAMPLED)])
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """Whether it is meant to hold numbers, even if some cells do not."""
+    if column.dtype.kind != "O":
+        return column.dtype.kind in "iufc"
+    cells = sample(column)
+    return 3 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) >= len(cells)
+
+
+def place(column: pd.Series, row: int) -> str:
+    return f"{column.index.name or 'row'} {column.index[row]}"
+
+
+def grouped(mark: str) -> str:
+    """The pattern of a number whose thousands `mark` sets apart."""
+    return rf"[-+]?[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})+(?![0-9{mark}])(?:[.,][0-9]*)?"
+
+
+def numbers(column: pd.Series, decimal: str | None = ".") -> Float[np.ndarray, " row"]:
+    """The column's values, NaN where missing. With no known `decimal` mark, a number such as 1,234 is refused."""
+    if column.dtype.kind in "iufb":
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    cells = filled(column.reset_index(drop=True))
+    digits = cells
+    if decimal == "," or not cells.str.fullmatch(_FLOAT).all():
+        digits = _plain_digits(cells, decimal)
+    for row in digits.index[~digits.str.fullmatch(_FLOAT, na=False).astype(bool)][:1]:
+        fix = "Correct it, or leave the cell empty."
+        if decimal is None and re.fullmatch(grouped(","), cells[row]):
+            fix = "Its comma may mark decimals or thousands: set data.decimal to ',' or '.'."
+        raise InputError(
+            f"Column {quote(column.name)} has {quote(cells[row])} in {place(column, row)}, not a number. {fix}"
+        )
+    values = np.full(len(column), np.nan)
+    values[digits.index] = digits.to_numpy().astype(float)
+    return values
+
+
+def _plain_digits(cells: pd.Series, decimal: str | None) -> pd.Series:
+    """Without thousands marks and a unit that every cell has. Anything else that is wrong stays in."""
+    parts = cells.str.extract(f"(?i)^{NUMBER.pattern.removeprefix('(?i)')}$").fillna("")
+    unit = parts["currency"] + parts["unit"]
+    usual = unit.mode()[0] if len(unit) else ""
+    digits = parts["digits"].where((unit == usual) & (parts["digits"] != ""), cells).astype(object)
+    for mark in " '’" + {".": ",", ",": ".", None: ""}[decimal]:
+        marked = digits.str.fullmatch(grouped(mark))
+        if marked[digits.str.contains(mark, regex=False)].all():  # one 0.5 shows that 1.234 is not a thousand
+            digits = digits.str.replace(mark, "")
+    if decimal == ",":
+        digits = digits.str.replace(",", ".")
+    return digits.str.replace("(?i)d(?=[-+]?[0-9])", "e", regex=True)  # Fortran's exponents
