@@ -1,10 +1,18 @@
 """What a fit finds, in the user's names and units."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import sympy
 from jaxtyping import Float, Int
+from sympy import Expr
+
+from polyode.equations.field import NumpyField
+from polyode.equations.simulation import simulate
+from polyode.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ class Equations:
     coefficients: Float[np.ndarray, "state monomial"]
     inputs: tuple[str, ...] = ()
     interpolation: tuple[str, ...] = ()  # how each input's samples were joined
-    features: tuple[sympy.Expr, ...] = ()
+    features: tuple[Expr, ...] = ()
     time: str = "t"
     time_unit: str = ""
     hidden: int = 0  # how many of the states, counted from the end, were never measured
@@ -52,3 +60,79 @@ class Equations:
     noise: Noise | None = None
     evidence: float = 0.0  # natural log of the odds against the chosen model: 0 for it, negative for the others
     doubts: tuple[Doubt, ...] = ()
+    span: tuple[float, float] | None = None  # the first trajectory's first and last time
+    simulation_error: float | None = None  # on the training data
+    alternatives: tuple[Equations, ...] = ()  # the ladder, by size, this model included
+
+    def __post_init__(self) -> None:
+        states, names = len(self.states), (*self.states, *self.inputs, *self.constants)
+        estimates = self.size + len(self.constants) + states
+        rules = {
+            "every state, input and constant needs its own name": states > 0 and len(set(names)) == len(names),
+            "each monomial needs an exponent for each variable": self.exponents.shape[1:] == (len(self.variables),),
+            "each state needs a coefficient for each monomial": self.coefficients.shape
+            == (states, len(self.exponents)),
+            "at least one state is measured": 0 <= self.hidden < states,
+            "each hidden state is the rate of a measured one, or none is": len(self.rate_of) in (0, self.hidden)
+            and all(0 <= state < self.measured for state in self.rate_of),
+            "each input has one interpolation": len(self.interpolation) in (0, len(self.inputs)),
+            "the covariance covers the terms, the constants and the last state": self.covariance is None
+            or self.covariance.shape in [(estimates,) * 2, (estimates - states,) * 2],
+            "each term has a probability": self.probability is None
+            or self.probability.shape == self.coefficients.shape,
+            "starts and ends hold every state": all(
+                rows is None or (rows.shape[1:] == (states,) and len(rows)) for rows in (self.starts, self.ends)
+            ),
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise InputError(f"These equations are inconsistent: {rule}.")
+
+    @property
+    def measured(self) -> int:
+        return len(self.states) - self.hidden
+
+    @property
+    def size(self) -> int:
+        """The number of terms."""
+        return int(np.count_nonzero(self.coefficients))
+
+    @property
+    def variables(self) -> tuple[Expr, ...]:
+        """States, inputs, then features: what the exponents refer to."""
+        return (*map(sympy.Symbol, self.states + self.inputs), *self.features)
+
+    def terms(self) -> dict[tuple[str, tuple[int, ...]], float]:
+        """{(state, exponents): coefficient}, in row-major order."""
+        return {
+            (self.states[i], tuple(self.exponents[j].tolist())): float(self.coefficients[i, j])
+            for i, j in np.argwhere(self.coefficients)
+        }
+
+    def stds(self) -> Float[np.ndarray, " estimate"]:
+        """Of the terms, then the constants. Infinite where the data cannot identify one; NaN where unknown."""
+        count = self.size + len(self.constants)
+        return (
+            np.full(count, np.nan) if self.covariance is None else np.sqrt(np.abs(self.covariance.diagonal()[:count]))
+        )
+
+    def sympy(self) -> dict[str, Expr]:
+        """Each state's right-hand side, with the constants' values put in."""
+        values = {sympy.Symbol(name): sympy.Float(value) for name, value in self.constants.items()}
+        variables = [variable.xreplace(values) for variable in self.variables]
+        sums: dict[str, list[Expr]] = {state: [] for state in self.states}
+        for (state, exponents), value in self.terms().items():
+            factors = [variable**power for variable, power in zip(variables, exponents) if power]
+            sums[state].append(sympy.Mul(int(value) if abs(value) == 1 else sympy.Float(value), *factors))
+        return {state: sympy.Add(*terms) for state, terms in sums.items()}
+
+    def rates(self, x: Any, u: Any = None, t: Any = 0.0) -> Float[np.ndarray, "*point state"]:
+        """The right-hand sides at states (..., state), inputs (..., input) and times (...)."""
+        x = np.asarray(x, dtype=float)
+        points = x.reshape(-1, len(self.states))
+        inputs = np.broadcast_to(np.zeros(0) if u is None else u, (*x.shape[:-1], len(self.inputs)))
+        times = np.broadcast_to(t, x.shape[:-1]).ravel()
+        return NumpyField(self)(times, points.T, inputs.reshape(len(points), len(self.inputs)).T).T.reshape(x.shape)
+
+    def simulate(self, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time state"]:
+        return simulate(self, x0, t, u)

@@ -1,0 +1,140 @@
+"""How numbers, names and monomials are written as plain text, LaTeX and HTML."""
+
+import html
+import math
+import re
+from collections.abc import Sequence
+
+import sympy
+from sympy.printing.latex import LatexPrinter
+from sympy.printing.str import StrPrinter
+
+MAX_DIGITS = 6  # more only clutters a printed equation; summary() and the exports have them all
+GREEK = dict(
+    zip(
+        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
+        "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi "  # noqa: SIM905
+        "psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega".split(),
+    )
+)
+LATEX_ESCAPES = {
+    **{character: "\\" + character for character in "#$%&_{}"},
+    **{letter: f"$\\{name}$" for letter, name in GREEK.items()},
+    **{"\\": r"$\backslash$", "^": r"\^{}", "~": r"\~{}", "<": "$<$", ">": "$>$", "|": "$|$"},
+}
+
+
+def digits(value: float, std: float = math.nan, precision: int | None = None) -> str:
+    """`value` to `precision` significant digits or, by default, as far as the first digit of its `std`."""
+    count, exact = precision or MAX_DIGITS, True
+    if not precision and value and math.isfinite(value) and std > 0:
+        known = math.floor(math.log10(abs(value) + std)) - math.floor(math.log10(std)) + 1 if math.isfinite(std) else 0
+        count, exact = min(max(known, 2), MAX_DIGITS), known > MAX_DIGITS
+    if not math.isfinite(value):
+        return str(value)
+    mantissa, _, power = f"{value:.{count - 1}e}".partition("e")
+    if -4 <= int(power) < max(count, 4):
+        mantissa, power = f"{float(f'{mantissa}e{power}'):.{max(count - 1 - int(power), 0)}f}", ""
+    if exact and "." in mantissa:
+        mantissa = mantissa.rstrip("0").rstrip(".")
+    return f"{mantissa}e{int(power)}" if power else mantissa
+
+
+class Plain:
+    """`dx/dt = 1.5 x - x y^2`. A name that could be misread as part of the formula stands in brackets."""
+
+    minus = "-"
+    times = " "
+
+    def name(self, name: str) -> str:
+        return name if name.rstrip("'").isidentifier() else f"[{name}]"
+
+    def number(self, text: str) -> str:
+        return text
+
+    def power(self, base: str, power: object) -> str:
+        return f"{base}^{power}"
+
+    def group(self, text: str) -> str:
+        return f"({text})"
+
+    def derivative(self, state: str, time: str) -> str:
+        return f"d{self.name(state)}/d{self.name(time)}"
+
+    def expression(self, expression: sympy.Expr) -> str:
+        names = {symbol: sympy.Symbol(Plain().name(symbol.name)) for symbol in expression.free_symbols}
+        return _FeaturePrinter().doprint(expression.xreplace(names))
+
+    def monomial(self, variables: Sequence[sympy.Expr], exponents: Sequence[int]) -> str:
+        """Empty for the constant."""
+        factors = []
+        for variable, power in zip(variables, exponents):
+            if power:
+                text = self.name(variable.name) if variable.is_Symbol else self.expression(variable)
+                text = text if variable.is_Symbol or (variable.is_Function and power == 1) else self.group(text)
+                factors.append(self.power(text, power) if power > 1 else text)
+        return self.times.join(factors)
+
+
+class _FeaturePrinter(StrPrinter):
+    def _print_Float(self, number: sympy.Float) -> str:
+        return digits(float(number))
+
+    def _print_Pow(self, power: sympy.Pow, rational: bool = False) -> str:
+        if power.exp.is_Number and power.exp not in (-1, sympy.S.Half, -sympy.S.Half):
+            base, _, exponent = super()._print_Pow(power).rpartition("**")
+            return f"{base}^{exponent}"
+        return super()._print_Pow(power)
+
+
+class Html(Plain):
+    minus = "−"
+
+    def name(self, name: str) -> str:
+        return f"<i>{html.escape(super().name(name))}</i>"
+
+    def number(self, text: str) -> str:
+        mantissa, _, power = text.replace("-", self.minus).partition("e")
+        return f"{mantissa}×{self.power('10', power)}" if power else mantissa
+
+    def power(self, base: str, power: object) -> str:
+        return f"{base}<sup>{power}</sup>"
+
+    def expression(self, expression: sympy.Expr) -> str:
+        return html.escape(super().expression(expression))
+
+
+class Latex(Plain):
+    times = r"\,"
+
+    def name(self, name: str) -> str:
+        stem = name.rstrip("'") or name
+        primes = name[len(stem) :]
+        if indexed := re.fullmatch(r"([A-Za-z])(?:_?([0-9]+))?", stem):
+            text = f"{indexed[1]}_{{{indexed[2]}}}" if indexed[2] else indexed[1]
+        elif stem in GREEK or stem in GREEK.values():
+            text = "\\" + GREEK.get(stem, stem) + " "
+        else:
+            text = rf"\text{{{''.join(LATEX_ESCAPES.get(character, character) for character in stem)}}}"
+        return f"{{{text}{primes}}}" if primes else text
+
+    def number(self, text: str) -> str:
+        mantissa, _, power = text.partition("e")
+        return rf"{mantissa} \times 10^{{{power}}}" if power else mantissa
+
+    def power(self, base: str, power: object) -> str:
+        return f"{base}^{{{power}}}"
+
+    def group(self, text: str) -> str:
+        return rf"\left({text}\right)"
+
+    def derivative(self, state: str, time: str) -> str:
+        return rf"\frac{{\mathrm{{d}}{self.name(state)}}}{{\mathrm{{d}}{self.name(time)}}}"
+
+    def expression(self, expression: sympy.Expr) -> str:
+        names = {symbol: self.name(symbol.name) for symbol in expression.free_symbols}
+        short = {number: sympy.Float(number, MAX_DIGITS) for number in expression.atoms(sympy.Float)}
+        return LatexPrinter({"symbol_names": names}).doprint(expression.xreplace(short))
+
+
+PLAIN, HTML, LATEX = Plain(), Html(), Latex()

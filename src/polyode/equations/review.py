@@ -1,0 +1,48 @@
+"""What the estimator and the command both add to a finished fit, by simulating it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from polyode.data.trajectories import Trajectories
+from polyode.equations.field import NumpyField
+from polyode.equations.integration import Effort
+from polyode.equations.notation import digits
+from polyode.equations.result import Doubt, Equations
+from polyode.equations.scoring import score
+from polyode.equations.simulation import solve
+
+GLANCE = 1500  # evaluations for the look ahead: a few milliseconds, and some twenty turns of an orbit
+GROWTH = 1e20  # over the data's size. Steady growth is no blow-up, and no record shows so much of it
+
+
+def review(equations: Equations, data: Trajectories) -> Equations:
+    """Adds the span of the data, and a doubt if the forecast blows up within as long again."""
+    first, last = data.times[0][[0, -1]].tolist()
+    equations = replace(equations, span=(first, last))
+    if equations.static or equations.ends is None:
+        return equations
+    t, start = np.array([last, 2 * last - first]), equations.ends[:1]
+    size = max(np.nanmax(np.abs(data.values[0]), initial=0), np.abs(start).max())
+    effort = Effort(1e-4, GLANCE, min(GROWTH * size, Effort.bound))
+    _, reached = solve(NumpyField(equations), start, t, data.inputs[0] if data.inputs else None, effort)
+    if np.isinf(reached[0]) or effort.exhausted:
+        return equations
+    when = digits(reached[0], abs(reached[0] - last) / 20)
+    message = (
+        f"The forecast blows up, or leaves the model's domain, near {equations.time} = {when}. "
+        "Do not trust these equations beyond the data."
+    )
+    return replace(equations, doubts=(*equations.doubts, Doubt("blow-up", message)))
+
+
+def with_ladder(equations: Equations, rungs: Sequence[Equations], data: Trajectories) -> Equations:
+    """Adds the simulation error, and the alternatives by size, each with its own. `equations` is one of them."""
+    chosen = replace(equations, simulation_error=score(equations, data).error, alternatives=())
+    others = [
+        replace(review(rung, data), simulation_error=score(rung, data).error)
+        for rung in rungs
+        if rung.terms().keys() != equations.terms().keys()
+    ]
+    return replace(chosen, alternatives=tuple(sorted([chosen, *others], key=lambda rung: (rung.size, -rung.evidence))))

@@ -1,0 +1,23 @@
+"""The figures that every fit gets."""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from polyode.data.trajectories import Trajectories
+from polyode.equations.result import Equations
+from polyode.equations.scoring import Score
+from polyode.equations.starts import Simulator
+from polyode.figures.fit import fit_figure, residual_figure
+from polyode.figures.ladder import ladder_figure
+from polyode.figures.phase import phase_figure
+
+
+def overview(model: Simulator, data: Trajectories, score: Score, **options: Any) -> dict[str, Figure]:
+    """Those of "fit", "residuals", "phase" and "ladder" that apply. `options` are `fit_figure`'s."""
+    figures = {"fit": fit_figure(model, data, score, **options), "residuals": residual_figure(data, score)}
+    if not getattr(model, "static", False):
+        figures["phase"] = phase_figure(model, data, score)
+    if isinstance(model, Equations) and len(model.alternatives) > 1:
+        figures["ladder"] = ladder_figure(model)
+    return figures

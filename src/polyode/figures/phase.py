@@ -1,0 +1,62 @@
+"""The data and the simulation in the space of the states."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from polyode.data.trajectories import Trajectories
+from polyode.equations.result import Equations
+from polyode.equations.scoring import Score
+from polyode.equations.starts import Simulator
+from polyode.figures.fit import shown_runs, smooth
+from polyode.figures.style import legend, limits, new_figure, plain, points
+
+ARROWS = 20  # along each axis
+
+
+def phase_figure(model: Simulator, data: Trajectories, score: Score) -> Figure:
+    """Pairs of the first three states, over the field if two are all there are. One state is set against its rate."""
+    names = model.states
+    pairs = [(0, 1), (0, 2), (1, 2)] if len(names) > 2 else [(0, 1)]
+    figure, grid = new_figure(1, len(pairs), size=(9.0, 3.4) if len(pairs) > 1 else (5.2, 4.4))
+    runs = [(run.record, *smooth(model, run), colour) for run, colour in shown_runs(score)]
+    if len(names) == 1:
+        names = (names[0], f"d{names[0]}/d{data.time_name}")
+        runs = [(record, t, np.c_[x, _slope(t, x[:, 0])], colour) for record, t, x, colour in runs]
+    key = {}
+    for axes, pair in zip(grid.flat, pairs):
+        for record, _, curve, colour in runs:
+            if pair[1] < len(data.names):
+                key["data"] = points(axes, *record.values[:, pair].T, colour)
+            key["fit"] = axes.plot(*curve[:, pair].T, color=colour, linewidth=1)[0]
+        for state, set_limits, set_label in zip(
+            pair, (axes.set_xlim, axes.set_ylim), (axes.set_xlabel, axes.set_ylabel)
+        ):
+            curves = np.concatenate([curve[:, state] for _, _, curve, _ in runs])
+            measured = [record.values[:, state] for record, *_ in runs if state < len(data.names)]
+            set_limits(limits(np.concatenate(measured or [curves]), curves))
+            set_label(plain(names[state]))
+    if isinstance(model, Equations) and len(model.states) == 2 and _autonomous(model):
+        _arrows(grid[0, 0], model)
+    legend(figure, key)
+    return figure
+
+
+def _slope(t: np.ndarray, x: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):  # replicates share a time
+        return np.gradient(x) / np.gradient(t)
+
+
+def _autonomous(equations: Equations) -> bool:
+    timed = any(symbol.name == equations.time for feature in equations.features for symbol in feature.free_symbols)
+    return not equations.inputs and not timed
+
+
+def _arrows(axes: Axes, equations: Equations) -> None:
+    """The field's direction, with arrows of one length on the page."""
+    bounds = np.array([axes.get_xlim(), axes.get_ylim()])
+    grid = np.stack(np.meshgrid(*(np.linspace(*pair, ARROWS + 2)[1:-1] for pair in bounds)), axis=-1).reshape(-1, 2)
+    with np.errstate(all="ignore"):
+        rates = equations.rates(grid)
+        rates /= 1.5 * ARROWS * np.linalg.norm(rates / np.ptp(bounds, axis=1), axis=1, keepdims=True)
+    axes.quiver(*grid.T, *rates.T, color="#bbbbbb", angles="xy", scale_units="xy", scale=1, pivot="mid", width=0.003)

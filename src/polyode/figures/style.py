@@ -1,0 +1,102 @@
+"""The look that all figures share. Neither pyplot nor matplotlib's global settings are touched."""
+
+import io
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from polyode.data.trajectories import Trajectories
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")  # Okabe and Ito's, for the colour-blind
+GREY = "#666666"
+DPI = 130
+MAX_POINTS = 3000  # in one series; more only blot the page
+MAX_PANELS = 6
+# In inches. Fixed margins halve the time that matplotlib's layout engines take to draw a figure.
+LEFT, RIGHT, TOP, BOTTOM = 0.85, 0.2, 0.5, 0.55
+
+
+class Plot(Figure):
+    """Shows itself in a notebook, which a figure made without pyplot does not."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (7.0, 4.0), **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """A figure, and its axes as a (row, column) array."""
+    width, height = size
+    figure = Plot(figsize=size, dpi=DPI)
+    margins = {"left": LEFT / width, "right": 1 - RIGHT / width, "top": 1 - TOP / height, "bottom": BOTTOM / height}
+    grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw={**margins, "wspace": 0.35}, **options)
+    for axes in grid.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=9)
+        axes.locator_params(nbins=6)
+        axes.ticklabel_format(axis="y", scilimits=(-3, 4), useMathText=False)
+    return figure, grid
+
+
+def time_panels(names: tuple[str, ...], data: Trajectories) -> tuple[Figure, np.ndarray]:
+    """A panel for each of the first states, against time: logarithmic, if the samples are spaced so."""
+    shown = names[:MAX_PANELS]
+    figure, grid = new_figure(len(shown), size=(7.0, TOP + BOTTOM + max(2.6, 1.5 * len(shown))), sharex=True)
+    for axes, name in zip(grid.flat, shown):
+        axes.set_ylabel(plain(name))
+    rest = f"    (the first {len(shown)} of {len(names)} states)" if len(shown) < len(names) else ""
+    axes.set_xlabel(plain(data.time_name + (f" ({data.time_unit})" if data.time_unit else "") + rest))
+    t = np.unique(data.times[0])
+    if t[0] >= 0 and np.median(t) < t[-1] / 30:
+        axes.set_xscale("log", nonpositive="mask")
+    return figure, grid[:, 0]
+
+
+def plain(text: str) -> str:
+    """Text that matplotlib will not read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def points(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str, **options: Any) -> Artist:
+    """Data, thinned if there are many, and the smaller the more."""
+    measured = np.flatnonzero(np.isfinite(x + y))
+    if len(measured) > MAX_POINTS:  # at random, since a stride may beat against an oscillation
+        measured = np.random.default_rng(0).choice(measured, MAX_POINTS, replace=False)
+    size = float(np.clip(40 / np.sqrt(len(measured) + 1), 1.5, 4.5))
+    style = {"markersize": size, "markeredgewidth": 0.6, "alpha": 0.75, **options}
+    return axes.plot(x[measured], y[measured], "o", color=colour, **style)[0]
+
+
+def limits(data: np.ndarray, *curves: np.ndarray) -> tuple[float, float]:
+    """All the data, and as much of the curves as leaves the data readable."""
+    data, everything = (a[np.isfinite(a)] for a in (data, np.concatenate([data, *curves])))
+    if not len(data):
+        return 0.0, 1.0
+    reach = np.ptp(data) or abs(data[0]) or 1.0
+    low, high = max(everything.min(), data.min() - reach), min(everything.max(), data.max() + 1.5 * reach)
+    margin = 0.05 * (high - low if high - low > 1e-9 * abs(high) else abs(high) or 1.0)
+    return low - margin, high + margin
+
+
+def legend(figure: Figure, entries: Mapping[str, Artist]) -> None:
+    """Above the panels, where it hides nothing."""
+    labels = [plain(label if len(label) <= 22 else label[:21] + "…") for label in entries]
+    crowded = sum(len(label) + 6 for label in labels) > 14.5 * figure.get_figwidth()
+    figure.legend(
+        entries.values(), labels, loc="upper center", ncols=-(-len(labels) // (1 + crowded)), frameon=False,
+        fontsize=8, columnspacing=1.2, handlelength=1.8, handletextpad=0.5, borderaxespad=0.1, labelspacing=0.2,
+    )  # fmt: skip
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # a name in a script that the font lacks
+        figure.savefig(buffer, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+    return buffer.getvalue()
