@@ -13,7 +13,8 @@ from polyode.errors import InputError
 MISSING = re.compile(r"(?i)|n\.?/?[ad]\.?|-?nan|nat|null|none|missing|<na>|[-–—?.]{1,3}|#n/a|#[a-z/0]+[!?]")
 # Digits with any separators, perhaps with a currency before them or a unit after.
 NUMBER = re.compile(
-    r"(?i)(?P<currency>[$€£¥]?) ?(?P<digits>[-+]?(?:[.,]?[0-9](?:[0-9]|[.,'’ ][0-9])*\.?(?:[ed][-+]?[0-9]+)?|inf(?:inity)?$))"
+    r"(?i)(?P<currency>[$€£¥]?) ?"
+    r"(?P<digits>[-+]?(?:[.,]?[0-9](?:[0-9]|[.,'’ ][0-9])*\.?(?:[ed][-+]?[0-9]+)?|inf(?:inity)?$))"
     r" ?(?P<unit>[%$€£¥]|°?[^\W\d_]{1,8}(?:/[^\W\d_]{1,8})?|°)?"
 )
 SAMPLED = 200  # cells that tell what a column holds

@@ -1,6 +1,7 @@
 """Systems simulated from their equations."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ from polyode.errors import InputError
 if TYPE_CHECKING:
     import sympy
 
-METHODS = ("DOP853", "RK45", "RK23", "Radau", "BDF", "LSODA")  # SciPy's
+METHODS = ("DOP853", "RK45", "RK23", "Radau", "BDF", "LSODA", "euler")  # SciPy's, or one Euler step a sample
 # A solution may take this many evaluations of the field, and this many more for each time asked for.
 BUDGET, BUDGET_PER_TIME = 500_000, 100
 MIN_TOLERANCE = 100 * np.finfo(float).eps  # the least that SciPy takes
@@ -108,7 +109,7 @@ class System:
         from scipy.integrate import solve_ivp
 
         rates, names = self._evaluators(), (self.time_name, *self.names)
-        calls, reached = 0, t[0]
+        calls, budget, reached = 0, BUDGET + BUDGET_PER_TIME * len(t), t[0]
 
         def failure(cause: str, fix: str = "Change the start, or end earlier") -> InputError:
             return InputError(f"The solution from {np.asarray(x0).tolist()} {cause} near t = {reached:.4g}. {fix}.")
@@ -116,8 +117,8 @@ class System:
         def field(time: float, x: np.ndarray) -> list[float]:
             nonlocal calls, reached
             calls, reached = calls + 1, time
-            if calls > BUDGET + BUDGET_PER_TIME * len(t):
-                raise failure("takes too many steps", "If the system is stiff, use the method Radau; or end earlier")
+            if calls > budget or (self.method == "LSODA" and np.abs(x).max() > MAX_MAGNITUDE):  # it never gives up
+                raise ValueError
             values = dict(zip(names, (time, *x.tolist())))
             return [rate(values) for rate in rates]
 
@@ -125,15 +126,21 @@ class System:
         with np.errstate(all="ignore"):
             if not np.isfinite(field(t[0], np.asarray(x0, dtype=float))).all():
                 raise failure("has an undefined rate")
-            try:
-                result = solve_ivp(field, (t[0], t[-1]), x0, self.method, t, rtol=self.tolerance, atol=floor)
-            except InputError:
-                raise
-            except ValueError:  # an implicit method met a Jacobian that is not finite
-                result = None
-        if result is None or not result.success or not (np.abs(result.y) < MAX_MAGNITUDE).all():
+            x = np.full((len(t), len(rates)), np.nan)
+            if self.method == "euler":
+                x[0] = x0
+                for k, step in enumerate(np.diff(t)):
+                    x[k + 1] = x[k] + step * np.array(field(t[k], x[k]))
+                reached = t[np.isfinite(x).all(axis=1)][-1]
+            else:
+                with suppress(ValueError):  # from the field, or from a Jacobian that is not finite
+                    y = solve_ivp(field, (t[0], t[-1]), x0, self.method, t, rtol=self.tolerance, atol=floor).y
+                    x[: np.shape(y)[-1]] = np.transpose(y)
+        if calls > budget:
+            raise failure("takes too many steps", "If the system is stiff, use the method Radau; or end earlier")
+        if not (np.abs(x) < MAX_MAGNITUDE).all():
             raise failure("blows up or is undefined")
-        return np.ascontiguousarray(result.y.T)
+        return x
 
     def sample(self, seed: int = 0) -> Trajectories:
         """A noisy trajectory from each start."""

@@ -1,6 +1,6 @@
 """The two kinds of model that a fit takes: a library to search, and a formula to fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import sympy
@@ -18,9 +18,14 @@ class Variables:
     time: str
     starts: Float[np.ndarray, "trajectory state"]  # known exactly, or NaN
     rate_of: tuple[int, ...] = ()  # at order 2, for each unmeasured state, the state whose rate it is
+    known_starts: dict[str, float | str] = field(default_factory=dict)  # as given: a number, or an input's name
 
     def __len__(self) -> int:
         return len(self.states) + len(self.inputs) + len(self.features)
+
+    @property
+    def symbols(self) -> list[sympy.Expr]:
+        return [*map(sympy.Symbol, self.states + self.inputs), *self.features]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,98 @@
+"""From the data's names and the user's knowledge to the models that a fit may choose among."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from math import comb
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from polyode.data.names import as_list, quote, unknown
+from polyode.data.trajectories import Trajectories
+from polyode.errors import InputError
+from polyode.fields.monomials import MAX_TERMS, monomial_exponents
+from polyode.knowledge.expansion import distinct
+from polyode.knowledge.formula import formula
+from polyode.knowledge.library import TooManyCandidates, library
+from polyode.knowledge.models import Formula, Library, Variables
+from polyode.knowledge.prior import Prior
+from polyode.knowledge.reactions import MOLECULES
+from polyode.knowledge.terms import read_terms
+from polyode.knowledge.totals import read_totals
+from polyode.knowledge.variables import featureless, on_data, read_features
+
+AUTO_DEGREE = 5  # the highest that the evidence picks among
+STRUCTURES = ("populations", "reactions")
+
+
+def variables_of(
+    data: Trajectories, features: Sequence[str] = (), order: int = 1, prior: Prior | Mapping[str, Any] | None = None
+) -> Variables:
+    prior = Prior.of(prior)
+    if order not in (1, 2):
+        raise InputError(f"The order must be 1 or 2, not {quote(order)}.")
+    if prior.equations:
+        return formula(data, prior).variables
+    variables = featureless(data, [name + "'" for name in data.names if order == 2], prior.starts)
+    if as_list(features) or data.time_is_input:
+        variables = replace(variables, features=read_features(features, variables, data))
+        on_data(variables.features, data)
+    return variables
+
+
+def candidates(
+    data: Trajectories,
+    degree: int | str = "auto",
+    features: Sequence[str] = (),
+    order: int = 1,
+    structure: str | None = None,
+    prior: Prior | Mapping[str, Any] | None = None,
+    static: bool = False,
+) -> Library | Formula:
+    """A library to search or, if the prior has equations, a formula to fit.
+
+    `static` is plain regression: the states are polynomials of the inputs and the features.
+    """
+    prior = Prior.of(prior)
+    if structure not in (None, *STRUCTURES):
+        raise InputError(unknown("structure", structure, STRUCTURES))
+    if degree != "auto" and (not isinstance(degree, Integral) or isinstance(degree, bool) or int(degree) < 1):
+        raise InputError(f'The degree must be "auto" or a whole number from 1, not {quote(degree)}.')
+    if static and (structure or order != 1 or prior.equations):
+        raise InputError("Plain regression takes no structure, no second order and no equations.")
+    if prior.equations:
+        if structure or as_list(features):
+            raise InputError("The prior's equations are only fitted, so features and a structure cannot apply.")
+        return formula(data, prior)
+    if structure and order == 2:
+        raise InputError(f"The structure {quote(structure)} is for first-order equations, not for order 2.")
+
+    variables = variables_of(data, features, order, prior)
+    weights = read_totals(prior.conserved, variables)
+    skipped = len(variables.states) if static else 0
+    width = len(variables) - skipped
+    if static and (not width or any(f.has(*variables.symbols[:skipped]) for f in variables.features)):
+        raise InputError("Plain regression needs inputs, and its features cannot mention the states.")
+
+    def build(top: int) -> Library:
+        if top > MAX_TERMS or comb(width + top, top) > MAX_TERMS:
+            raise TooManyCandidates(
+                f"Degree {top} in {width} variables gives an equation more than the limit of {MAX_TERMS:,} terms. "
+                "Lower the degree, or use fewer states and features."
+            )
+        exponents = monomial_exponents(width, top)
+        exponents = np.hstack([np.zeros((len(exponents), skipped), dtype=int), exponents])
+        if variables.features:
+            exponents = exponents[distinct(exponents, variables.symbols)]
+        terms = read_terms(prior, variables, exponents, structure == "populations")
+        molecules = max(MOLECULES, top) if structure == "reactions" else 0
+        return library(terms, weights, data, molecules, structure == "populations", open_degree=degree == "auto")
+
+    if degree != "auto":
+        return build(int(degree))
+    for top in range(MOLECULES if structure == "reactions" else AUTO_DEGREE, 1, -1):
+        with suppress(TooManyCandidates):
+            return build(top)
+    return build(MOLECULES if structure == "reactions" else 1)
