@@ -35,7 +35,11 @@ class Monomials:
         source, variable = np.nonzero(self.exponents)
         unit = np.eye(self.exponents.shape[1], dtype=int)[variable]
         factor = torch.as_tensor((self.exponents[source] * unit)[:, None], dtype=torch.float64, device=self.device)
-        return Monomials(self.exponents[source] - unit, self.device), torch.as_tensor(source, device=self.device), factor
+        return (
+            Monomials(self.exponents[source] - unit, self.device),
+            torch.as_tensor(source, device=self.device),
+            factor,
+        )
 
 
 @dataclass(frozen=True)

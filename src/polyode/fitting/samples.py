@@ -67,9 +67,15 @@ class Samples:
         self.dt = np.diff(self.t) * self.linked / units.time
         self.segments = Segments(self.tensor(self.dt), self._drive(data, variables))
         seen = np.isfinite(rows.y)
-        self.y, self.seen = self.tensor(np.where(seen, rows.y, 0.0)), self.tensor(seen)
+        self.y, self.seen = self.tensor(np.where(seen, rows.y, 0.0)), self.tensor(seen.astype(float))
         self.node = None if len(first) == len(rows.t) else self.tensor(np.cumsum(rows.opens_node) - 1)
+        self.error = None if np.isnan(rows.error).all() else self.tensor(rows.error)
+        self.link = self.tensor(self.linked[:, None].astype(float))
+        self.longest = int(np.diff(np.r_[self.opens, len(first)]).max())
         self.counts = np.add.reduceat(seen.astype(float), first)
+        adrift = np.zeros_like(self.counts)  # marks the start of each state that a run never observes
+        adrift[self.opens] = np.add.reduceat(self.counts, self.opens) == 0
+        self.adrift = self.tensor(adrift)
         with np.errstate(invalid="ignore"):
             self.means = np.add.reduceat(np.where(seen, rows.y, 0.0), first) / self.counts  # (node, state), with NaN
 

@@ -30,14 +30,18 @@ class Sensitivity:
     owner: Int[Tensor, " substep"] | None  # each substep's segment; None if there is one each, in order
 
     def effects(
-        self, direction: Float[Tensor, "column state"], profile: Float[Tensor, "column point"]
+        self,
+        direction: Float[Tensor, "column state"],
+        profiles: Float[Tensor, "profile point"],
+        profile_of: Int[Tensor, " column"],
     ) -> Float[Tensor, "segment state column"]:
-        """d end / dε, when ε · direction · profile is added to the field."""
+        """d end / dε, when ε times a column's direction times its profile is added to the field."""
         stages, substeps, states, _ = self.response.shape
-        profiles = profile.view(len(direction), stages, substeps).permute(1, 2, 0).contiguous()[:, :, None]
-        total = profile.new_zeros(substeps, states, len(direction))
-        for response, weight in zip(self.response, profiles):
-            total.addcmul_(response @ direction.T, weight)
+        responses = self.response.permute(0, 3, 2, 1).reshape(stages, states, -1)
+        total = profiles.new_zeros(len(direction), states, substeps)
+        for response, weights in zip(responses, profiles.view(-1, stages, 1, substeps).unbind(1)):
+            total.addcmul_(torch.mm(direction, response).view_as(total), weights.index_select(0, profile_of))
+        total = total.permute(2, 1, 0).contiguous()
         if self.owner is None:
             return total
         return total.new_zeros(len(self.end), *total.shape[1:]).index_add_(0, self.owner, total)

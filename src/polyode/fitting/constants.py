@@ -1,0 +1,38 @@
+"""The task that fits a given model's constants, from one start after another."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polyode.data.units import root_mean_square
+from polyode.fitting.evidence import Yardstick
+from polyode.fitting.gauss_newton import Point, descend
+from polyode.fitting.guesses import guess
+from polyode.fitting.noise import FLOOR
+from polyode.fitting.problem import Problem
+from polyode.fitting.search import is_explained
+from polyode.fitting.settling import first_noise, settle
+from polyode.fitting.state import Contender, FitState, Task
+
+ATTEMPTS = 24
+AGREEMENTS = 4  # a minimum that this many starts reach, and none beats, is taken for the lowest
+SAME = 2.0  # deviances this close are one minimum
+
+
+def fit_constants(problem: Problem, state: FitState, task: Task) -> FitState:
+    attempt, theta = task[1], guess(problem, task[1])
+    rises = np.diff(problem.smooth.x, axis=0)[problem.samples.linked]
+    drift = root_mean_square(rises, FLOOR) * problem.may_drift
+    x, noise = problem.samples.tensor(problem.smooth.x), first_noise(problem, drift)
+    point = Point.fresh(problem, np.arange(len(theta)), theta, x, noise)
+    for _ in range(0 if problem.measured.all() else 3):  # hidden states first follow the guess
+        if point.cost < np.inf:
+            point = point.moved(np.zeros_like(theta)).restepped()
+    fit = settle(descend(point, 40)).result
+
+    best, tried = state.best, state.tried | {(attempt,): fit.deviance}
+    if fit.deviance < (best.fit.deviance - SAME / 4 if best else np.inf):
+        best = Contender(fit, Yardstick(0.0))
+    agreeing = sum(deviance < best.fit.deviance + SAME for deviance in tried.values()) if best else 0
+    enough = agreeing >= AGREEMENTS or attempt + 1 == ATTEMPTS or (best and is_explained(problem, best.fit))
+    return replace(state, best=best, tried=tried, agenda=(*[(task[0], attempt + 1)] * (not enough), *state.agenda))

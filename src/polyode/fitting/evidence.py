@@ -1,0 +1,94 @@
+"""The score of a model: minus twice the log of its posterior probability, up to a constant."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Float
+
+from polyode.fitting.elimination import Reduction
+from polyode.fitting.families import Columns, LibraryFamily
+from polyode.fitting.gauss_newton import Fit, least_squares
+from polyode.fitting.noise import Noise
+from polyode.fitting.problem import Problem
+from polyode.fitting.subsets import Scoring
+
+EFFECT = 0.01  # a term that belongs is expected to move a state by at least about this share of its spread
+FEWEST = 20  # however alike the residuals are, they count as this many independent ones
+REQUIRED = 1e7  # the price of lacking a required term: more than any fit can gain
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """score = deviance / inflation + the price of the model's terms. Scores compare under one yardstick."""
+
+    per_term: float
+    inflation: float = 1.0
+
+    @classmethod
+    def of(cls, problem: Problem, noise: Noise, inflation: float = 1.0, count: float = 0) -> "Yardstick":
+        """A term's price is its Occam factor: log n as in BIC, and more when the noise is far below any real term."""
+        sharpness = np.exp(np.log(problem.spread / noise.total)[problem.measured].mean())
+        return cls(np.log((count or problem.count) + 1) + np.log1p((EFFECT * sharpness) ** 2), inflation)
+
+    def score(self, problem: Problem, fit: Fit) -> float:
+        if not isinstance(problem.family, LibraryFamily):
+            return fit.deviance
+        prices = self.scoring(problem, fit.active, np.zeros_like)
+        present = prices.groups.any(axis=0)
+        price = prices.by_size[len(fit.active)] + prices.by_column.sum() + prices.by_group[present].sum()
+        return fit.deviance / self.inflation + price
+
+    def scoring(self, problem: Problem, columns: Columns, misfit: Callable, count: float = 0) -> Scoring:
+        """For subsets of `columns`. A monomial is paid for once, however many equations use it.
+
+        Its price is that of naming it among those of its degree, and rises with the degree. Each term then pays
+        for naming its equation or reaction.
+        """
+        family, library = problem.library, problem.library.library
+        monomials, first = np.unique(family.monomial[columns], return_index=True)
+        order = library.order[columns[first]]
+        groups = [family.monomial[columns, None] == monomials, *(np.isin(columns, g) for g in library.required)]
+        by_group = np.r_[2 * np.log(family.peers[order]) + order, np.full(len(library.required), -REQUIRED)]
+        by_column = self.per_term + 2 * np.log(family.sharers[family.monomial[columns]])
+        if library.reactions:  # of reactions that fit alike, the one that moves fewer molecules
+            by_column += 0.1 * np.abs(family.bulk[columns] - 2)
+        k, count = np.arange(len(columns) + 2), count or problem.count
+        few = 2 * k * (k + 1) / np.maximum(count - k - 1, 0.5)  # the small-sample correction of AICc
+        by_size = np.where(k < max(count, len(library.required) + 1), few, np.inf) + REQUIRED * len(library.required)
+        return Scoring(
+            lambda squares: misfit(squares) / self.inflation,
+            by_size,
+            by_column,
+            np.column_stack(groups).astype(float),
+            by_group,
+            family.signs[columns],
+        )
+
+
+def inflation_of(problem: Problem, reduction: Reduction) -> float:
+    """How much more the least-squares scores vary than independent, equal noise would make them: a sandwich estimate.
+
+    Errors that follow one another, or that a few samples hold, carry less evidence than their number.
+    """
+    samples, design, target = problem.samples, reduction.triangle[:, :-1], reduction.triangle[:, -1]
+    if not design.size or problem.count <= FEWEST:
+        return 1.0
+    size = np.linalg.norm(design, axis=0) + 1e-300
+    _, singular, axes = np.linalg.svd(design / size, full_matrices=False)
+    kept = singular > 1e-10
+    basis = reduction.residuals[:, :, :-1] @ samples.tensor((axes[kept] / size).T / singular[kept])
+    rest = reduction.residuals @ samples.tensor(np.append(least_squares(design, -target), 1.0))
+    scores = (basis * rest[:, :, None]).sum(1)
+    by_node = samples.sum_by_node(scores[: len(samples.y)])
+    by_node[1:] += scores[len(samples.y) :]
+    variance = float(rest.square().sum()) / max(problem.count - kept.sum(), 1)
+    return float(np.clip(_long_run_variance(by_node) / (variance + 1e-300), 1, problem.count / FEWEST))
+
+
+def _long_run_variance(scores: Float[torch.Tensor, "node column"]) -> float:
+    """The variance of a column's total, on average, from sums over windows of the width that shows the most."""
+    widths = [2**k for k in range(20) if k == 0 or 8 * 2**k <= len(scores)]
+    sums = torch.constant_pad_nd(scores, (0, 0, widths[-1], widths[-1])).cumsum(0)
+    return float(torch.stack([(sums[w:] - sums[:-w]).square().sum(0).mean() / w for w in widths]).max().nan_to_num())

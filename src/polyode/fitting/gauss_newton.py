@@ -1,0 +1,168 @@
+"""Damped Gauss-Newton on a model's parameters and the latent states."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from polyode.fields.variables import PolynomialRates
+from polyode.fitting.elimination import Reduction, eliminate
+from polyode.fitting.families import Columns, Theta
+from polyode.fitting.noise import Noise, Weights, misfit, weigh
+from polyode.fitting.problem import Problem
+from polyode.fitting.stepping import Stepping, choose_stepping
+from polyode.solvers.sensitivity import Sensitivity, sensitivity
+
+# Ever more cautious steps: Marquardt's damping of θ, on columns of unit length, and the share of the step taken.
+CAUTION = ((0.0, 1.0), (1e-8, 0.5), (1e-4, 0.3), (1e-2, 0.1), (1.0, 0.02))
+RANK = 1e-13  # a singular value this small is rounding error
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model with its latent states, under one noise model."""
+
+    active: Columns
+    theta: Theta
+    x: Float[Tensor, "node state"]
+    noise: Noise
+    stepping: Stepping
+    ridge: float = 0.0  # precision of a Gaussian prior on θ
+    deviance: float = np.inf  # minus twice the log likelihood, with the states integrated out
+
+
+@dataclass(frozen=True)
+class Point:
+    """A fit, linearised."""
+
+    problem: Problem
+    fit: Fit
+    weights: Weights
+    field: PolynomialRates
+    path: Sensitivity
+    effects: Float[Tensor, "segment state column"]
+
+    @classmethod
+    def at(cls, problem: Problem, fit: Fit, weights: Weights | None = None) -> "Point":
+        field, stepping = problem.family.field(fit.active, fit.theta), fit.stepping
+        path = sensitivity(field, fit.x[:-1], problem.samples.segments, stepping.tableau, stepping.substeps)
+        effects = problem.family.effects(field, path, fit.active)
+        return cls(problem, fit, weights or weigh(problem, fit.noise), field, path, effects)
+
+    @classmethod
+    def fresh(
+        cls, problem: Problem, active: Columns, theta: Theta, x: Tensor, noise: Noise, ridge: float = 0
+    ) -> "Point":
+        weights = weigh(problem, noise)
+        stepping = choose_stepping(problem, problem.family.field(active, theta), x, weights.tolerance)
+        return cls.at(problem, Fit(active, theta, x, noise, stepping, ridge), weights)
+
+    def under(self, noise: Noise) -> "Point":
+        return replace(self, fit=replace(self.fit, noise=noise), weights=weigh(self.problem, noise))
+
+    def restepped(self, strictness: float = 1.0) -> "Point":
+        """With steps that suit the noise; itself, if they already do."""
+        tolerance = self.weights.tolerance / strictness
+        stepping = choose_stepping(self.problem, self.field, self.fit.x, tolerance, self.fit.stepping)
+        same = stepping is self.fit.stepping
+        return self if same else Point.at(self.problem, replace(self.fit, stepping=stepping), self.weights)
+
+    def reduced(self, columns: Columns | None = None, probes: Tensor | None = None) -> Reduction:
+        effects = self.effects if columns is None else self.problem.family.effects(self.field, self.path, columns)
+        return eliminate(self.problem.samples, self.weights, self.fit.x, self.path, effects, probes)
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        return self.reduced()
+
+    @cached_property
+    def cost(self) -> float:
+        """The weighted sum of squares; infinite if anything blew up."""
+        samples, x = self.problem.samples, self.fit.x
+        off = (samples.at_rows(x) - samples.y) * self.weights.observation
+        jumps = (x[1:] - self.path.end) * self.weights.link
+        total = float(off.square().sum() + jumps.square().sum()) + self._prior(self.fit.theta)
+        return total if np.isfinite(total) and np.isfinite(self.reduction.logdet) else np.inf
+
+    def step(self, reduction: Reduction, damping: float = 0.0) -> Theta:
+        """The δθ that minimises the linearised cost."""
+        design, target, theta = reduction.triangle[:, :-1], -reduction.triangle[:, -1], self.fit.theta
+        if self.fit.ridge:
+            root = np.sqrt(self.fit.ridge)
+            design, target = np.r_[design, root * np.eye(len(theta))], np.r_[target, -root * theta]
+        return least_squares(design, target, damping, self.problem.family.signs[self.fit.active], -theta)
+
+    def predicted(self, reduction: Reduction, step: Theta) -> float:
+        """The linearised cost after a step, with the best states."""
+        rest = reduction.triangle[:, :-1] @ step + reduction.triangle[:, -1]
+        return rest @ rest + self._prior(self.fit.theta + step)
+
+    def deviance(self, cost: float, reduction: Reduction) -> float:
+        return float(misfit(self.problem, self.weights, cost)) + self.weights.constant + reduction.logdet
+
+    @cached_property
+    def result(self) -> Fit:
+        return replace(self.fit, deviance=self.deviance(self.cost, self.reduction) if self.cost < np.inf else np.inf)
+
+    def moved(self, step: Theta, length: float = 1.0) -> "Point":
+        x = self.fit.x + self.reduction.shifts @ self.problem.samples.tensor(length * np.append(step, 1.0))
+        return Point.at(self.problem, replace(self.fit, theta=self.fit.theta + length * step, x=x), self.weights)
+
+    def _prior(self, theta: Theta) -> float:
+        return self.fit.ridge * float(theta @ theta) if self.fit.ridge else 0.0
+
+
+def least_squares(
+    design: Float[np.ndarray, "row column"],
+    target: Float[np.ndarray, " row"],
+    damping: float = 0.0,
+    signs: Int[np.ndarray, " column"] | None = None,
+    bound: Theta | float = 0.0,
+) -> Theta:
+    """Minimises |design θ - target|, with θ - bound of the given signs."""
+    size = np.sqrt((design**2).sum(axis=0))
+    size[size == 0] = 1.0
+    design = design / size
+    if damping:
+        design, target = np.r_[design, np.sqrt(damping) * np.eye(len(size))], np.r_[target, np.zeros(len(size))]
+    theta = np.linalg.lstsq(design, target, rcond=RANK)[0] / size
+    if signs is None or not (signs * (theta - bound) < 0).any():
+        return theta
+    from scipy.optimize import lsq_linear
+
+    limits = np.where(signs > 0, bound * size, -np.inf), np.where(signs < 0, bound * size, np.inf)
+    theta = lsq_linear(design, target, limits, method="bvls").x / size
+    return np.where((signs != 0) & (signs * (theta - bound) <= 1e-12 * np.abs(bound)), bound, theta)
+
+
+def descend(point: Point, iterations: int = 20, tolerance: float = 0.3, hopeless: float = np.inf) -> Point:
+    """Steps until the deviance would fall by less than `tolerance`, or could not get under `hopeless`.
+
+    A good step along tight links leaves small jumps that cost much and that the next step mends for nothing. So a
+    step also counts as progress if it lowers the cost with the best states.
+    """
+    if point.cost == np.inf:
+        return point
+    best, caution, still = point, 0, np.zeros_like(point.fit.theta)
+    for iteration in range(iterations):
+        reduction = point.reduction
+        step = point.step(reduction)
+        goal = point.deviance(point.predicted(reduction, step), reduction)
+        if point.result.deviance - goal < tolerance or (iteration and goal > hopeless):
+            break
+        mended = point.predicted(reduction, still)
+        for level in range(max(0, caution - 1), len(CAUTION)):
+            damping, length = CAUTION[level]
+            trial = point.moved(point.step(reduction, damping) if damping else step, length)
+            if trial.cost < point.cost or (trial.cost < np.inf and trial.predicted(trial.reduction, still) < mended):
+                break
+        else:
+            break
+        stalled = level and abs(point.result.deviance - trial.result.deviance) < tolerance
+        point, caution = trial, level
+        best = point if point.cost < best.cost else best
+        if stalled:
+            break
+    return best

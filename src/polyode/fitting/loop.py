@@ -1,0 +1,85 @@
+"""The fit as a pure loop: `advance` does the first task on a state's agenda, and returns the next state."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from polyode.fitting import search
+from polyode.fitting.constants import fit_constants
+from polyode.fitting.finish import finish
+from polyode.fitting.problem import Problem
+from polyode.fitting.state import FitState, Task
+from polyode.fitting.survey import pool, survey
+from polyode.fitting.weights import train_coefficients, train_weights
+from polyode.knowledge.models import Formula
+
+TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
+    "weights": train_weights,
+    "coefficients": train_coefficients,
+    "sparse start": search.start,
+    "dense start": search.start,
+    "empty start": search.start,
+    "search": search.search,
+    "widen": search.widen,
+    "constants": fit_constants,
+    "finish": finish,
+    "survey": survey,
+    "pool": pool,
+}
+THREADED_VALUES = 8000  # with fewer measurements, threads spend longer waiting for each other than working
+
+
+def begin(problem: Problem, coefficients: Float[Tensor, "state monomial"] | None = None) -> FitState:
+    """`coefficients` are a trained network's, scaled: the search then begins by pruning them."""
+    closing: list[Task] = [("finish", 0)]
+    if len(problem.pieces) > 1:
+        closing += [*(("survey", piece) for piece in range(len(problem.pieces))), ("pool", 0)]
+    if isinstance(problem.model, Formula):
+        return FitState((("constants", 0), *closing))
+    agenda, dense = (
+        (*search.search_agenda(problem), *closing),
+        ("coefficients", int(problem.model.order.max(initial=0))),
+    )
+    if coefficients is not None:
+        return FitState((dense, *agenda), unpruned=coefficients.detach())
+    if problem.network is not None:
+        weights = parameters_to_vector(problem.network.parameters()).detach()
+        return FitState((("weights", 0), dense, *agenda), weights=weights)
+    return FitState(agenda)
+
+
+def advance(problem: Problem, state: FitState) -> FitState:
+    """Tasks that turn out to have nothing to do are passed over."""
+    with computing(problem):
+        while state.agenda:
+            task, rest = state.agenda[0], replace(state, agenda=state.agenda[1:], steps=state.steps + 1)
+            state = TASKS[task[0]](problem, rest, task)
+            if state is not rest:
+                break
+    return state
+
+
+@contextmanager
+def computing(problem: Problem) -> Iterator[None]:
+    """No autograd, no warnings of the overflows that reject a step, and threads only where they pay."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if problem.count > THREADED_VALUES else 1)
+    try:
+        # NumPy's and SciPy's threads would spin against torch's.
+        with torch.inference_mode(), np.errstate(all="ignore"), _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

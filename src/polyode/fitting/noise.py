@@ -1,0 +1,104 @@
+"""The noise model, and the weights that it gives to measurements and to the links between nodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from polyode.fitting.problem import Problem
+
+FLOOR = 1e-9  # no scaled state is known better than this
+EXACT = 1e-4  # an exact value's error, as a share of its state's noise
+ANCHOR = 1e-5  # a pull on a start that nothing observes, as a share of a measurement's weight: it keeps H regular
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A measurement of x has variance level² + growth² x². The state itself wanders by `drift` in one typical step.
+
+    With no drift the noise is "tight": the nodes lie on one solution of the equations.
+    """
+
+    level: Float[np.ndarray, " state"]
+    growth: Float[np.ndarray, " state"]
+    drift: Float[np.ndarray, " state"]
+    size: Float[Tensor, "node state"] | None = None  # the x of the formula, if anything grows
+    excess: Float[Tensor, "row state"] | None = None  # the further variance of outliers
+
+    @property
+    def tight(self) -> bool:
+        return not self.drift.any()
+
+    @property
+    def scatter(self) -> Float[np.ndarray, " state"]:
+        """The measurement error of a value of typical size."""
+        return np.hypot(self.level, self.growth)
+
+    @property
+    def total(self) -> Float[np.ndarray, " state"]:
+        return np.hypot(self.scatter, self.drift)
+
+    def times(self, factor: float) -> "Noise":
+        factor = max(factor, FLOOR / self.total.max())
+        excess = None if self.excess is None else self.excess * factor**2
+        return Noise(self.level * factor, self.growth * factor, self.drift * factor, self.size, excess)
+
+    def resembles(self, other: "Noise", factor: float) -> bool:
+        mine, theirs = (np.r_[n.level, n.growth, n.drift + 0.01 * n.scatter] for n in (self, other))
+        outliers = [0 if n.excess is None else int(n.excess.count_nonzero()) for n in (self, other)]
+        close = (mine <= factor * theirs) & (theirs <= factor * mine)
+        return bool(close.all()) and abs(outliers[0] - outliers[1]) <= 0.05 * max(outliers)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Reciprocal standard deviations, zero where there is no measurement or no link."""
+
+    observation: Float[Tensor, "row state"]
+    link: Float[Tensor, "segment state"]
+    precision: Float[Tensor, "node state"]  # all that is diagonal in the states' normal matrix
+    tolerance: Float[Tensor, "segment state"]  # a solver's error that would go unnoticed
+    constant: float  # Σ log variance, and the price of the noise model's own parameters
+    quiet: float  # the part of a sum of squares that lies under the floor, and so is no evidence
+
+
+def outlier_threshold(count: int) -> float:
+    """In standard deviations: Gaussian noise passes it in about one data set of a hundred, with a margin if small."""
+    return np.sqrt(2 * np.log(count + 1)) + 1 + 12 / count
+
+
+def weigh(problem: Problem, noise: Noise) -> Weights:
+    samples, count = problem.samples, problem.count
+    local = samples.tensor(noise.level**2).expand(len(samples.t), -1)
+    if noise.size is not None:
+        local = local + (samples.tensor(noise.growth) * noise.size) ** 2
+    variance = samples.at_rows(local)
+    if samples.error is not None:
+        given = torch.where(samples.error == 0, EXACT**2 * variance, samples.error.clamp(min=FLOOR) ** 2)
+        variance = torch.where(samples.error.isnan(), variance, given)
+    price = np.log(count) * (np.count_nonzero(noise.growth) + np.count_nonzero(noise.drift))
+    if noise.excess is not None:
+        variance, threshold = variance + noise.excess, outlier_threshold(count)
+        price += int(noise.excess.count_nonzero()) * (threshold**2 - 2 * np.log(threshold) - 1)
+
+    # Even tight links give a little: over a whole run, less than the error of its mean.
+    give = max(0.3 / samples.longest, 3e-4)
+    exposure = samples.segments.step[:, None] if problem.method.objective == "latent" else 1.0
+    wander = samples.tensor(noise.drift**2) * exposure
+    slack = give**2 * local[1:] + wander
+    observation, link = samples.seen * variance.rsqrt(), samples.link * slack.rsqrt()
+    precision = samples.sum_by_node(observation**2) + ANCHOR * samples.adrift / local
+    precision[1:] += link**2
+    logs = (samples.seen * variance.log()).sum() + (samples.link * slack.log()).sum()
+    tolerance = (1e-5 * local[1:] + 1e-3 * wander).sqrt()
+    quiet = count * FLOOR**2 / np.exp(2 * np.log(noise.total[problem.measured]).mean())
+    return Weights(observation, link, precision, tolerance, float(logs) + price, quiet)
+
+
+def misfit(problem: Problem, weights: Weights, squares: np.ndarray | float) -> np.ndarray | float:
+    """Minus twice the log likelihood of a weighted sum of squares, at the best overall scale unless that is given."""
+    if problem.absolute:
+        return squares
+    return problem.count * (1 + np.log((squares + weights.quiet) / problem.count))

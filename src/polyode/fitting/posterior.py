@@ -1,0 +1,57 @@
+"""The uncertainty of a fit, by Laplace's approximation, in scaled units."""
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from polyode.fitting.elimination import normal_matrix
+from polyode.fitting.gauss_newton import Fit, Point
+from polyode.fitting.problem import Problem
+from polyode.solvers.block_tridiagonal import solve_block_tridiagonal
+
+FLAT = 1e-10  # a direction of θ that the residuals feel this little, against its parts, is not identified
+FLAT_HIDDEN = 1e-5  # the same, where the give of the links and the anchor of a hidden start lend it a false slope
+VAGUE = 3e-3  # a flatter direction than this is not identified either, if it leaves a parameter's size unknown
+
+
+def covariance_root(
+    problem: Problem, triangle: Float[np.ndarray, "row column"], theta: np.ndarray, variance: float
+) -> tuple[Float[np.ndarray, "column direction"], Float[np.ndarray, "column flat"]]:
+    """L with cov θ = L Lᵀ over the directions that the data identify, and the directions that they do not."""
+    size = np.linalg.norm(triangle, axis=0)
+    size = np.where(size > 0, size, 1 / (np.abs(theta) + 1e-300))
+    _, singular, axes = np.linalg.svd(triangle / size)
+    singular, axes = np.r_[singular, np.zeros(len(theta) - len(singular))], axes.T / size[:, None]
+    root = axes * np.sqrt(variance) / np.maximum(singular, FLAT)
+    hidden = bool(problem.samples.adrift.any()) and not problem.model.variables.rate_of
+    flat = singular < (FLAT_HIDDEN if hidden else FLAT)
+    flat |= (singular < VAGUE) & (np.abs(root) > 3 * np.abs(theta)[:, None]).any(axis=0)
+    return root[:, ~flat], axes[:, flat]
+
+
+def last_state(point: Point) -> tuple[Float[np.ndarray, "state column"], Float[np.ndarray, "state state"]]:
+    """Of the first trajectory's last node: its slope in θ, and its covariance at fixed θ."""
+    samples, x = point.problem.samples, point.fit.x
+    node = int(np.searchsorted(samples.trajectory, samples.trajectory[0], side="right")) - 1
+    unit = x.new_zeros(*x.shape, x.shape[1])
+    unit[node].fill_diagonal_(1.0)
+    block = solve_block_tridiagonal(*normal_matrix(point.weights, point.path), unit)[0][node]
+    return point.reduction.shifts[node, :, :-1].cpu().numpy(), block.cpu().numpy()
+
+
+def run_limits(problem: Problem, fit: Fit) -> Float[np.ndarray, "2 trajectory state"]:
+    """The fitted state at each trajectory's first and last time; NaN where this piece does not hold it."""
+    samples, x = problem.samples, fit.x.cpu().numpy()
+    limits = np.full((2, len(problem.data), x.shape[1]), np.nan)
+    for side, nodes in ((0, samples.opens), (-1, np.r_[samples.opens[1:], len(x)] - 1)):
+        trajectory = samples.trajectory[nodes]
+        held = samples.t[nodes] == [problem.data.times[i][side] for i in trajectory]
+        limits[side, trajectory[held]] = x[nodes[held]]
+    return limits
+
+
+def outlier_rows(problem: Problem, fit: Fit) -> Int[np.ndarray, "outlier 2"]:
+    """Each outlier's place among all the data's rows, and its state."""
+    if fit.noise.excess is None:
+        return np.zeros((0, 2), dtype=int)
+    row, state = np.nonzero((fit.noise.excess * problem.samples.seen).cpu().numpy())
+    return np.c_[problem.samples.rows.index[row], state]

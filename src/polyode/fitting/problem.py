@@ -1,0 +1,113 @@
+"""Everything about a fit that does not change while it runs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from polyode.data.trajectories import Trajectories
+from polyode.data.units import Units, root_mean_square
+from polyode.fitting.families import Family, FormulaFamily, LibraryFamily
+from polyode.fitting.method import Method
+from polyode.fitting.pieces import split
+from polyode.fitting.samples import Rows, Samples
+from polyode.fitting.smoothing import Smooth, smooth
+from polyode.knowledge.models import Formula, Library
+
+if TYPE_CHECKING:
+    from polyode.fields.pinet import PiNet
+
+PROBES = 6  # random residuals that measure degrees of freedom; six add little to a noise level's own error
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A fit to `samples`: all the data, or the first of the `pieces` into which large data are dealt."""
+
+    data: Trajectories
+    model: Library | Formula
+    method: Method
+    family: Family
+    samples: Samples
+    pieces: tuple[Rows, ...]
+    stride: int  # this many pieces interleave over the same times
+    network: "PiNet | None" = None
+
+    @classmethod
+    def build(
+        cls,
+        data: Trajectories,
+        model: Library | Formula,
+        method: Method | None = None,
+        device: torch.device | str = "cpu",
+        network: "PiNet | None" = None,
+    ) -> "Problem":
+        """With a `network`, all its weights are trained first."""
+        device, units = torch.device(device), Units.of(data, model.variables)
+        family = (
+            LibraryFamily(model, units, device) if isinstance(model, Library) else FormulaFamily(model, units, device)
+        )
+        pieces, stride = split(Rows.of(data, model.variables, units), thin=not data.inputs)
+        samples = Samples(pieces[0], data, model.variables, units, device)
+        return cls(data, model, method or Method(), family, samples, pieces, stride, network)
+
+    @property
+    def units(self) -> Units:
+        return self.samples.units
+
+    @property
+    def library(self) -> LibraryFamily:
+        assert isinstance(self.family, LibraryFamily)
+        return self.family
+
+    @cached_property
+    def smooth(self) -> Smooth:
+        return smooth(self.samples, self.model.variables)
+
+    @cached_property
+    def count(self) -> int:
+        """The number of measurements, less one for each start that they must fix."""
+        return max(1, int(self.samples.counts.sum()) - len(self.samples.opens) * len(self.units.states))
+
+    @cached_property
+    def unknown(self) -> Bool[np.ndarray, "row state"]:
+        """The measurements whose error is to be estimated."""
+        return np.isfinite(self.samples.rows.y) & np.isnan(self.samples.rows.error)
+
+    @cached_property
+    def given_level(self) -> Float[np.ndarray, " state"]:
+        """The typical error that the user gave for each state, or zero."""
+        error = self.samples.rows.error
+        return root_mean_square(np.where(error > 0, error, np.nan), 0.0)
+
+    @cached_property
+    def absolute(self) -> bool:
+        """Whether given errors fix the scale of the noise."""
+        return self.method.objective == "latent" and bool(self.given_level.any())
+
+    @cached_property
+    def measured(self) -> Bool[np.ndarray, " state"]:
+        return np.arange(len(self.units.states)) < len(self.data.names)
+
+    @cached_property
+    def may_drift(self) -> Bool[np.ndarray, " state"]:
+        """x' = v holds exactly, and an error in a hidden state could not be told from one in what it drives."""
+        return ~self.measured if self.model.variables.rate_of else self.measured
+
+    @cached_property
+    def spread(self) -> Float[np.ndarray, " state"]:
+        """Each scaled state's standard deviation."""
+        spread = self.smooth.x.std(axis=0) + self.smooth.level
+        return np.where(self.measured & (spread > 0), spread, 1.0)
+
+    @cached_property
+    def probes(self) -> Float[Tensor, "residual state probe"]:
+        """Fixed random signs. Each state's go with its values, not its place, so the order of columns is of no account."""
+        samples, x = self.samples, self.smooth.x
+        shape = (len(samples.y) + len(samples.dt), x.shape[1], PROBES)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], shape)
+        return samples.tensor(signs[:, np.argsort(np.argsort(np.arange(len(x)) @ np.abs(x)))])

@@ -1,0 +1,50 @@
+"""Where Gauss-Newton starts on a library."""
+
+import numpy as np
+
+from polyode.fitting.families import Columns, Theta
+from polyode.fitting.gauss_newton import Point, descend
+from polyode.fitting.noise import FLOOR
+from polyode.fitting.problem import Problem
+from polyode.fitting.regression import Regression
+from polyode.fitting.settling import first_noise, settle
+
+DAMPINGS = (1e-8, 1e-5, 1e-2, 1.0)  # of a dense regression; the one whose segments end nearest the data is used
+
+
+def sparse_start(problem: Problem, degree: int, trusted: float) -> Point:
+    """A few terms in each equation, with no prior on their size: rates may span many decades."""
+    regression = _regression(problem, degree)
+    return settle(_point(regression, *regression.sparse(trusted)))
+
+
+def dense_start(problem: Problem, degree: int) -> Point:
+    """Every term, with a weak prior that keeps the rates near the observed ones: without it, segments blow up."""
+    regression = _regression(problem, degree)
+    ridge = 1 / max(np.mean(regression.rises**2), FLOOR**2)
+    trials = [_point(regression, *regression.dense(damping), ridge) for damping in DAMPINGS]
+    return settle(min(trials, key=lambda point: point.result.deviance))
+
+
+def given_start(problem: Problem, coefficients: np.ndarray | None) -> Point:
+    """Every term, from a trained network's coefficients, or from a field that is zero."""
+    family = problem.library
+    active = np.arange(len(family.monomial))
+    theta = np.zeros(len(active)) if coefficients is None else family.nearest(coefficients)
+    return _point(_regression(problem, family.library.order.max(initial=0)), active, theta)
+
+
+def empty_start(problem: Problem) -> Point:
+    """Nothing but the required terms, at zero: a start that cannot blow up."""
+    active = np.unique([group[0] for group in problem.library.library.required]).astype(int)
+    return settle(descend(_point(_regression(problem, 0), active, np.zeros(len(active)))))
+
+
+def _regression(problem: Problem, degree: int) -> Regression:
+    return Regression.along(problem, problem.samples.tensor(problem.smooth.x), problem.library.up_to(degree))
+
+
+def _point(regression: Regression, active: Columns, theta: Theta, ridge: float = 0.0) -> Point:
+    problem = regression.problem
+    noise = first_noise(problem, regression.drift(active, theta) + FLOOR)
+    return Point.fresh(problem, active, theta, problem.samples.tensor(problem.smooth.x), noise, ridge)

@@ -1,0 +1,105 @@
+"""All that changes during a fit, as a value that a checkpoint can hold."""
+
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from polyode.fitting.evidence import Yardstick
+from polyode.fitting.gauss_newton import Fit
+from polyode.fitting.noise import Noise
+from polyode.fitting.stepping import Stepping
+from polyode.fitting.subsets import Subset
+
+Task = tuple[str, int]  # a kind of work, and its degree or its number
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A fit, with what the search found around it."""
+
+    fit: Fit
+    yardstick: Yardstick
+    ranked: dict[Subset, float] = field(default_factory=dict)  # scores of the models nearby, its own included
+    degree: int = -1  # up to which they have been searched
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What the pieces of large data add up to, linearised at one model."""
+
+    columns: Int[np.ndarray, " column"]
+    triangle: Float[np.ndarray, "row column+1"]  # R of the weighted design and target
+    count: int
+    limits: Float[np.ndarray, "2 trajectory state"]  # the first and last states
+    last_covariance: Float[np.ndarray, "state state"]  # of the first trajectory's last state
+    outliers: Int[np.ndarray, "outlier 2"]
+
+
+@dataclass(frozen=True)
+class FitState:
+    agenda: tuple[Task, ...]
+    current: Fit | None = None  # what the search under way stands on
+    best: Contender | None = None
+    tried: dict[Subset, float] = field(default_factory=dict)  # deviances of the models refitted in full
+    visited: tuple[Subset, ...] = ()  # the models that a search has stood on
+    unpruned: Float[Tensor, "state monomial"] | None = None  # a trained network's scaled coefficients
+    weights: Float[Tensor, " weight"] | None = None  # of a network that Gauss-Newton trains
+    damping: float = 1.0  # on those weights
+    totals: Totals | None = None
+    steps: int = 0
+
+    @property
+    def done(self) -> bool:
+        return not self.agenda
+
+    @property
+    def stage(self) -> str:
+        return self.agenda[0][0] if self.agenda else "done"
+
+    @property
+    def progress(self) -> float:
+        return self.steps / (self.steps + len(self.agenda))
+
+    @property
+    def leader(self) -> Fit | None:
+        return self.best.fit if self.best else self.current
+
+    @property
+    def loss(self) -> float:
+        """The mean squared noise, in scaled units, that the leading model leaves."""
+        return float(np.mean(self.leader.noise.total**2)) if self.leader else np.nan
+
+    def to_plain(self) -> dict[str, Any]:
+        """Tensors and plain containers, which load with `weights_only=True`."""
+        return _plain(self)
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any], device: torch.device | str = "cpu") -> "FitState":
+        return _restored(plain, torch.device(device))
+
+
+_KINDS = {kind.__name__: kind for kind in (FitState, Contender, Totals, Fit, Noise, Stepping, Yardstick)}
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {"kind": type(value).__name__, "fields": {f.name: _plain(getattr(value, f.name)) for f in fields(value)}}
+    if isinstance(value, np.ndarray):
+        return {"kind": "array", "values": torch.tensor(value)}
+    if isinstance(value, dict):
+        return {"kind": "scores", "items": [(subset, float(score)) for subset, score in value.items()]}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _restored(plain: Any, device: torch.device) -> Any:
+    if not isinstance(plain, dict):
+        return plain.to(device) if isinstance(plain, Tensor) else plain
+    if plain["kind"] == "array":
+        return plain["values"].cpu().numpy()
+    if plain["kind"] == "scores":
+        return dict(plain["items"])
+    return _KINDS[plain["kind"]](**{name: _restored(value, device) for name, value in plain["fields"].items()})

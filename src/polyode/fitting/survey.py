@@ -1,0 +1,82 @@
+"""The tasks that extend a fit on one piece of large data to all the pieces, in bounded memory."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polyode.fitting.families import Columns, LibraryFamily
+from polyode.fitting.gauss_newton import Point, descend, least_squares
+from polyode.fitting.posterior import last_state, outlier_rows, run_limits
+from polyode.fitting.problem import Problem
+from polyode.fitting.samples import Samples
+from polyode.fitting.settling import first_noise, settle
+from polyode.fitting.state import Contender, FitState, Task, Totals
+from polyode.fitting.subsets import best_subsets
+
+RIVAL_COLUMNS = 12  # of the candidates that came nearest to belonging, this many are weighed on all the data
+
+
+def survey(problem: Problem, state: FitState, task: Task) -> FitState:
+    """Fits one more piece, and adds its linear problem to the totals by QR."""
+    assert state.best is not None
+    fit, rows, totals = state.best.fit, problem.pieces[task[1]], state.totals
+    if totals is None:
+        columns, states = _columns(problem, state.best), len(problem.units.states)
+        limits = np.full((2, len(problem.data), states), np.nan)
+        totals = Totals(
+            columns, np.zeros((0, len(columns) + 1)), 0, limits, np.zeros((states, states)), np.zeros((0, 2), int)
+        )
+        piece, point = problem, Point.at(problem, fit)
+    else:
+        piece = replace(
+            problem, samples=Samples(rows, problem.data, problem.model.variables, problem.units, problem.samples.device)
+        )
+        loose = first_noise(piece, fit.noise.total / 3 * piece.may_drift)
+        point = descend(Point.fresh(piece, fit.active, fit.theta, piece.samples.tensor(piece.smooth.x), loose), 1)
+        if point.cost < np.inf:
+            size = None if fit.noise.size is None else point.fit.x
+            point = settle(point.under(replace(fit.noise, size=size, excess=loose.excess)), rounds=2)
+    reduction = point.reduced(totals.columns)
+    if point.cost == np.inf or not np.isfinite(reduction.logdet):
+        return replace(state, totals=totals)
+    design = reduction.triangle[:, :-1]
+    target = design[:, np.searchsorted(totals.columns, fit.active)] @ point.fit.theta - reduction.triangle[:, -1]
+    limits = run_limits(piece, point.fit)
+    totals = replace(
+        totals,
+        triangle=np.linalg.qr(np.r_[totals.triangle, np.c_[design, target]], mode="r"),
+        count=totals.count + piece.count,
+        limits=np.where(np.isnan(limits), totals.limits, limits),
+        outliers=np.r_[totals.outliers, outlier_rows(piece, point.fit)],
+    )
+    if np.isfinite(limits[1, 0]).all():
+        totals = replace(totals, last_covariance=last_state(point)[1])
+    return replace(state, totals=totals)
+
+
+def pool(problem: Problem, state: FitState, task: Task) -> FitState:
+    """Chooses the terms and their values on the totals. They are so near each piece's that the problem is linear."""
+    assert state.best is not None and state.totals is not None
+    best, totals = state.best, state.totals
+    columns, design, target = totals.columns, totals.triangle[:, :-1], totals.triangle[:, -1]
+    own, ranked = np.searchsorted(columns, best.fit.active), best.ranked
+    # Interleaved pieces see the same drift, and so are not independent.
+    yardstick = replace(
+        best.yardstick,
+        per_term=best.yardstick.per_term + np.log(totals.count / problem.count),
+        inflation=best.yardstick.inflation * (1 if best.fit.noise.tight else len(problem.pieces)),
+    )
+    if isinstance(problem.family, LibraryFamily):
+        scoring = yardstick.scoring(problem, columns, lambda squares: squares, totals.count)
+        scores = best_subsets(design, target, scoring, [tuple(own.tolist())])
+        own = np.array(next(iter(scores)), dtype=int)
+        ranked = {tuple(columns[list(subset)].tolist()): score for subset, score in scores.items()}
+    theta = least_squares(design[:, own], target, signs=problem.family.signs[columns[own]])
+    fit = replace(best.fit, active=columns[own], theta=theta)
+    return replace(state, best=Contender(fit, yardstick, ranked, best.degree))
+
+
+def _columns(problem: Problem, best: Contender) -> Columns:
+    active = best.fit.active.tolist()
+    met = dict.fromkeys([*active, *(c for subset in sorted(best.ranked, key=best.ranked.__getitem__) for c in subset)])
+    return np.array(sorted(list(met)[: len(active) + RIVAL_COLUMNS]), dtype=int)
