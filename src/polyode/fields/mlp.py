@@ -22,12 +22,13 @@ class MLP(Network):
         hidden: Sequence[int] = (50, 50, 50),
         activation: str = "tanh",
         weights: str = "xavier_normal",
+        unused: int = 0,
         gain: float = 1.0,
         seed: int = 0,
     ) -> None:
-        super().__init__(states, hidden[-1], gain, variables=variables, hidden=list(hidden), activation=activation)
+        super().__init__(variables, states, hidden[-1], unused, gain, hidden=list(hidden), activation=activation)
         self.activation = ACTIVATIONS[activation]
-        self.weights = nn.ParameterList(zeros(after, before) for before, after in pairwise([variables, *hidden]))
+        self.weights = nn.ParameterList(zeros(after, before) for before, after in pairwise([self.used, *hidden]))
         self.biases = nn.ParameterList(zeros(width) for width in hidden)
         generator = torch.Generator().manual_seed(seed)
         for parameter in self.parameters():
@@ -42,6 +43,7 @@ class MLP(Network):
         last_bias, last_weight = self.gain * self.bias, self.gain * self.weight.T
 
         def rates(z: Tensor) -> Tensor:
+            z = z[:, self.unused :] if self.unused else z
             for bias, weight in layers:
                 z = self.activation(torch.addmm(bias, z, weight))
             return torch.addmm(last_bias, z, last_weight)

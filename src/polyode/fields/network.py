@@ -13,16 +13,18 @@ Rates = Callable[[Float[Tensor, "segment variable"]], Float[Tensor, "segment sta
 class Network(nn.Module):
     """Maps scaled variables to scaled rates. Its last layer is linear, and is multiplied by the constant `gain`.
 
-    With the data's typical rate as the gain, weights of order one suit any sampling.
+    With the data's typical rate as the gain, weights of order one suit any sampling. The first `unused` variables
+    do not enter: a plain function's value does not depend on itself.
     """
 
     weight: Float[Tensor, "state unit"]
     bias: Float[Tensor, " state"]
 
-    def __init__(self, states: int, units: int, gain: float, **arguments: Any) -> None:
+    def __init__(self, variables: int, states: int, units: int, unused: int, gain: float, **arguments: Any) -> None:
         super().__init__()
-        self.gain = gain
-        self.arguments = {"states": states, "gain": gain, **arguments}  # they rebuild it from a checkpoint
+        self.used, self.unused, self.gain = variables - unused, unused, gain
+        # These rebuild the network from a checkpoint.
+        self.arguments = {"variables": variables, "states": states, "unused": unused, "gain": gain, **arguments}
         self.weight = zeros(states, units)
         self.bias = zeros(states)
 

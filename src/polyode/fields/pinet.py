@@ -21,7 +21,7 @@ class PiNet(Network):
     """h₁ = L₁(z), hₙ = Lₙ(z) * hₙ₋₁ + hₙ₋₁ for n = 2..degree, and f(z) = L_out(h_degree).
 
     With `init="normal"` all weights train. With `init="monomials"` each unit is one monomial, and only the
-    output weights train: they are the coefficients. The first `unused` variables do not enter.
+    output weights train: they are the coefficients.
     """
 
     layers: Float[Tensor, "layer unit 1+variable"]  # each Lₙ, its bias first
@@ -42,8 +42,8 @@ class PiNet(Network):
         if init == "monomials":
             check_terms(used, degree)
         width = terms if init == "monomials" else width or min(terms, MAX_DEFAULT_WIDTH)
-        super().__init__(states, width, gain, variables=variables, degree=degree, init=init, width=width, unused=unused)
-        self.used, self.unused, self.degree, self.init, self.terms = used, unused, degree, init, terms
+        super().__init__(variables, states, width, unused, gain, degree=degree, init=init, width=width)
+        self.degree, self.init, self.terms = degree, init, terms
         self._monomials: dict[torch.device, Monomials] = {}
         self._products: dict[torch.device, list[Tensor]] = {}
         if init == "monomials":
@@ -124,7 +124,9 @@ class PiNet(Network):
             exponents = self.exponents[:, self.unused :]
             place = {tuple(row): k for k, row in enumerate(exponents.tolist())}
             products = exponents[exponents.sum(axis=1) < self.degree, None] + exponents[: 1 + self.used]
-            places = torch.tensor([place[tuple(row)] for row in products.reshape(-1, self.used).tolist()], device=device)
+            places = torch.tensor(
+                [place[tuple(row)] for row in products.reshape(-1, self.used).tolist()], device=device
+            )
             self._products[device] = [places[: comb(self.used + n, n) * (1 + self.used)] for n in range(1, self.degree)]
         return self._products[device]
 

@@ -1,7 +1,6 @@
 """Adaptive steps by torchdyn, with gradients by autograd or the adjoint method. Only this module knows torchdyn."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import torch
 from jaxtyping import Float
@@ -16,28 +15,27 @@ METHODS = {"dopri5": DormandPrince45, "tsit5": Tsitouras45}
 BUDGET = 10_000
 
 
-@dataclass(frozen=True)
-class Torchdyn:
-    method: str = "dopri5"
-    tolerance: float = 1e-6
-    gradients: str = "autograd"
+def integrate(
+    rates: Callable[[], Rates],
+    network: nn.Module,
+    x: Float[Tensor, "segment state"],
+    segments: Segments,
+    method: str = "dopri5",
+    tolerance: float = 1e-6,
+    gradients: str = "autograd",
+) -> Float[Tensor, "segment state"]:
+    """The state at each segment's end. `rates()` builds the field from the weights of `network`.
 
-    def integrate(
-        self, network: nn.Module, rates: Callable[[], Rates], x: Float[Tensor, "segment state"], segments: Segments
-    ) -> Float[Tensor, "segment state"]:
-        """The state at each segment's end. `rates()` is the field, built from the weights of `network`.
-
-        A blow-up, here or in the adjoint's pass, raises FloatingPointError.
-        """
-        adjoint = self.gradients == "adjoint"
-        # The adjoint method frees the graph of each evaluation, so evaluations cannot share one.
-        shared = None if adjoint else rates()
-        field = UnitField(network, lambda x, drive: (shared or rates())(x, drive), segments)
-        tolerances = dict.fromkeys(("atol", "rtol", "atol_adjoint", "rtol_adjoint"), self.tolerance)
-        problem = ODEProblem(field, METHODS[self.method](torch.float64), sensitivity=self.gradients, **tolerances)
-        _, states = problem(x, x.new_tensor([0.0, 1.0]))
-        field.evaluations = 0
-        return states[-1]
+    A blow-up, here or in the adjoint's pass, raises FloatingPointError.
+    """
+    # The adjoint method frees the graph of each evaluation, so its evaluations cannot share one.
+    shared = None if gradients == "adjoint" else rates()
+    field = UnitField(network, lambda x, drive: (shared or rates())(x, drive), segments)
+    tolerances = dict.fromkeys(("atol", "rtol", "atol_adjoint", "rtol_adjoint"), tolerance)
+    problem = ODEProblem(field, METHODS[method](torch.float64), sensitivity=gradients, **tolerances)
+    _, states = problem(x, x.new_tensor([0.0, 1.0]))
+    field.evaluations = 0
+    return states[-1]
 
 
 class UnitField(nn.Module):

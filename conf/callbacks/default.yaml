@@ -1,0 +1,1 @@
+progress: true

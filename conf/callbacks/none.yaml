@@ -1,0 +1,2 @@
+progress: false
+every_seconds: null

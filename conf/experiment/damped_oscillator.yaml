@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - override /data: damped_oscillator
+  - override /objective: segments
+  - override /solver: fehlberg
+
+model: {degree: 3, init: normal, weights: normal}
+figures: {until: 70, fields: [data, 0.5, 1000]}

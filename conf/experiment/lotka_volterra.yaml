@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - override /data: lotka_volterra
+  - override /objective: segments
+  - override /solver: fehlberg
+
+model: {degree: 2, init: normal, weights: normal}
+figures: {until: 40, fields: [data, wide]}

@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - override /data: reaction
+  - override /objective: segments
+  - override /solver: fehlberg
+
+model: {degree: 2, init: normal, weights: normal}
+figures: {until: 10}

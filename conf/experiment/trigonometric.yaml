@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - override /data: trigonometric
+  - override /objective: segments
+  - override /solver: fehlberg
+
+model: {degree: 4, init: normal, weights: normal}
+figures: {until: 80, fields: [data, wide], field_error: true}

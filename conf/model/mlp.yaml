@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /optimizer: adam
+
+model:
+  name: mlp

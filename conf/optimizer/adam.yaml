@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /objective: segments
+
+optimizer:
+  name: adam

@@ -1,0 +1,1 @@
+"""The `polyode` command: the only code that knows Hydra."""

@@ -1,0 +1,66 @@
+"""Data-parallel Adam. The job's own process is the first; it starts the others, which only share in the gradients."""
+
+import multiprocessing
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+from torch import distributed
+
+from polyode.command import datasets
+from polyode.command.assembly import assemble
+from polyode.command.plan import Plan
+from polyode.command.process import environment
+from polyode.command.schema import Settings
+from polyode.training.discover import find_device, train
+
+PATIENCE = timedelta(minutes=10)  # for a process that has died without a word
+
+
+@contextmanager
+def helpers(settings: Settings) -> Iterator[None]:
+    if settings.trainer.devices == 1:
+        yield
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        meeting, context = Path(scratch, "meeting").as_uri(), multiprocessing.get_context("spawn")
+        ranks = range(1, settings.trainer.devices)
+        processes = [context.Process(target=assist, args=(settings, rank, meeting), daemon=True) for rank in ranks]
+        for process in processes:
+            process.start()
+        try:
+            with member(settings, 0, meeting):
+                yield
+        finally:
+            for process in processes:
+                process.kill()
+                process.join()
+
+
+def assist(settings: Settings, rank: int, meeting: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the first process decides when to stop
+    with suppress(distributed.DistError), member(settings, rank, meeting):
+        device = find_device(f"{settings.trainer.accelerator}:{rank}")
+        plan = Plan.of(settings, datasets.load(settings.data, settings.seed))
+        train(assemble(plan, device, rank), device)
+
+
+@contextmanager
+def member(settings: Settings, rank: int, meeting: str) -> Iterator[None]:
+    """The processes find each other through a file, and talk over the loopback interface alone."""
+    threads, count = torch.get_num_threads(), settings.trainer.devices
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    with environment(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback):
+        backend = "gloo" if settings.trainer.accelerator == "cpu" else "nccl"
+        distributed.init_process_group(backend, meeting, PATIENCE, count, rank)
+        torch.set_num_threads(max(1, threads // count))
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+            distributed.destroy_process_group()

@@ -1,0 +1,191 @@
+"""Every key of the command. OmegaConf checks the types; `rules` checks what `key` declares."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+from omegaconf import MISSING
+
+TABLEAU_SOLVERS = ("auto", "euler", "midpoint", "rk4", "fehlberg", "dopri5", "dop853", "radau")
+FIRST_ORDER = ("adam", "adamw")
+FILE, SYSTEM = ("file",), ("system",)
+GENERATED = ("system", "function", "moons")
+EXPORTS = {
+    "python": "model.py",
+    "torch": "model_torch.py",
+    "latex": "model.tex",
+    "julia": "model.jl",
+    "matlab": "rhs.m",
+    "sbml": "model.xml",
+}
+
+
+def key(default: Any = None, only: tuple[str, ...] = (), **limits: Any) -> Any:
+    """A key that acts `only` with some options of its group, within limits: `choices`, `least`, `above`, `most`."""
+    return field(default_factory=lambda: deepcopy(default), metadata={"only": only, **limits})
+
+
+@dataclass
+class Validation:
+    tail: float = key(0.0, least=0, most=0.9)  # the share of each trajectory to hold out
+    trajectories: int = key(0, least=0)  # how many to hold out, counted from the last
+
+
+@dataclass
+class Test:
+    """A record that is only scored. What is left unset is as for the training data."""
+
+    path: str | None = None
+    sheet: str | None = None
+    time: str | None = None
+    states: list[str] | None = None
+    inputs: list[str] | None = None
+
+
+@dataclass
+class Data:
+    path: str | None = None
+    time: str | None = key(only=FILE)
+    step: float | None = key(only=FILE, above=0)
+    states: list[str] | None = key(only=FILE)
+    inputs: list[str] | None = key(only=FILE)
+    group: Any = key(only=FILE)
+    names: list[str] | None = key(only=FILE)
+    sheet: str | None = key(only=FILE)
+    replicates: bool = key(False, FILE)
+    errors: Any = None
+    exact_start: bool = key(False, FILE)
+    interpolation: Any = key(only=FILE)
+    time_unit: str | None = key(only=FILE)
+    decimal: str | None = key(only=FILE)
+    date_format: str | None = key(only=FILE)
+    test: Test = key(Test(), FILE)
+
+    equations: list[str] | None = key(only=SYSTEM)
+    starts: list[list[float]] | None = key(only=SYSTEM)
+    t_end: float | None = key(only=SYSTEM, above=0)
+    times: list[float] | None = key(only=SYSTEM)
+    method: str | None = key(only=SYSTEM)
+    tolerance: float | None = key(only=SYSTEM, above=0)
+    points: int | None = key(only=GENERATED, least=2, most=10**7)
+    noise: float = key(0.0, ("system", "function"), least=0)
+    sigma: float = key(0.0, GENERATED, least=0)
+
+    function: str | None = key(only=("function",))
+    interval: list[float] | None = key(only=("function",))
+    moons: bool = key(False, ("moons",))
+
+    validation: Validation = key(Validation(), ("file", "system"))
+
+    @property
+    def name(self) -> str:
+        if self.path is not None:
+            return "file"
+        return "moons" if self.moons else "system" if self.function is None else "function"
+
+
+@dataclass
+class Model:
+    name: str = key(MISSING, choices=("pinet", "mlp"))
+    degree: int | str = key("auto", ("pinet",))
+    init: str = key("monomials", ("pinet",), choices=("monomials", "normal"))
+    width: int | None = key(only=("pinet",), least=1, most=10_000)
+    hidden: list[int] = key([50, 50, 50], ("mlp",), least=1, most=10_000)
+    activation: str = key("tanh", ("mlp",), choices=("tanh", "relu"))
+    weights: str = key("xavier_normal", ("mlp",), choices=("normal", "xavier_uniform", "xavier_normal"))
+
+
+@dataclass
+class Solver:
+    name: str = key(MISSING, choices=(*TABLEAU_SOLVERS, "torchdyn"))
+    substeps: int | None = key(only=TABLEAU_SOLVERS, least=1, most=10_000)  # None: as many as the error needs
+    method: str = key("dopri5", ("torchdyn",), choices=("dopri5", "tsit5"))
+    tolerance: float = key(1e-6, ("torchdyn",), least=1e-14, most=1)
+    gradients: str = key("autograd", ("torchdyn",), choices=("autograd", "adjoint"))
+
+
+@dataclass
+class Objective:
+    name: str = key(MISSING, choices=("latent", "segments", "windows", "regression", "classification"))
+    length: int = key(20, ("windows",), least=2)  # samples in a window
+    count: int | None = key(only=("windows",), least=1)  # windows drawn at random; None lays them end to end
+
+
+@dataclass
+class Optimizer:
+    name: str = key(MISSING, choices=("gauss_newton", *FIRST_ORDER))
+    lr: float = key(0.01, FIRST_ORDER, above=0, most=1000)
+    decay: float = key(0.001, FIRST_ORDER, above=0, most=1)  # the last learning rate over the first
+    weight_decay: float = key(0.0, FIRST_ORDER, least=0)
+    clip: float | None = key(only=FIRST_ORDER, above=0)  # the gradient's greatest norm
+    batch_size: int | None = key(only=FIRST_ORDER, least=1)  # None: everything in one batch
+
+
+@dataclass
+class Trainer:
+    accelerator: str = key(MISSING, choices=("cpu", "gpu"))
+    devices: int = key(1, least=1, most=256)
+    max_epochs: int = key(2000, least=1)  # of Adam; Gauss-Newton stops when it has converged
+
+
+@dataclass
+class Logger:
+    name: str = key(MISSING, choices=("csv", "wandb"))
+    project: str = key("polyode", ("wandb",))
+    entity: str | None = key(only=("wandb",))
+    group: str | None = key(only=("wandb",))  # None: the sweep's folder
+    offline: bool = key(False, ("wandb",))
+
+
+@dataclass
+class Callbacks:
+    progress: bool = True
+    every_seconds: float | None = key(30.0, least=0)  # between logs of the current model; None: only at the end
+
+
+@dataclass
+class Figures:
+    enabled: bool = True
+    until: float | None = key(above=0)  # the end of the forecast that is compared with a simulated system's truth
+    fields: list[str] = key([])  # regions on which to draw the field: "data", "wide", or a half-width about zero
+    field_error: bool = False
+    start: list[float] | None = None  # of an orbit that the model was not trained on
+    animate: bool = False
+    compare: list[str] = key([])  # run folders whose models are drawn beside this one
+
+
+@dataclass
+class Prior:
+    required: list[str] = key([])
+    forbidden: list[str] = key([])
+    fixed: list[str] = key([])
+    positive: list[str] = key([])
+    negative: list[str] = key([])
+    conserved: list[str] = key([])
+    equations: list[str] = key([])
+    guesses: Any = None  # a mapping; declared as one, it would refuse names that it did not already hold
+    starts: Any = None
+
+
+@dataclass
+class Settings:
+    seed: int = key(0, least=0, most=2**32 - 1)
+    ckpt_path: str | None = None
+    features: list[str] = key([])
+    order: int = key(1, choices=(1, 2))
+    structure: str | None = key(choices=("populations", "reactions"))
+    exports: list[str] = key([], choices=tuple(EXPORTS))
+    prior: Prior = field(default_factory=Prior)
+    data: Data = field(default_factory=Data)
+    model: Model = field(default_factory=Model)
+    solver: Solver = field(default_factory=Solver)
+    objective: Objective = field(default_factory=Objective)
+    optimizer: Optimizer = field(default_factory=Optimizer)
+    trainer: Trainer = field(default_factory=Trainer)
+    logger: Logger = field(default_factory=Logger)
+    callbacks: Callbacks = field(default_factory=Callbacks)
+    figures: Figures = field(default_factory=Figures)
+
+    @property
+    def first_order(self) -> bool:
+        return self.optimizer.name in FIRST_ORDER

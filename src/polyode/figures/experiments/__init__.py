@@ -1,0 +1,1 @@
+"""The figures of the published experiments, and of sweeps."""

@@ -1,0 +1,144 @@
+"""Adam and AdamW, with a rejected step in place of a blow-up."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from jaxtyping import Int
+from torch import Tensor, distributed
+
+from polyode.fitting.objectives import Objective
+
+BLOW_UP = 1e6  # a zero field's loss is under 1; gradients from one this large would silence Adam for good
+CONTROL_EVERY = 50  # steps between choices of the substeps, which cost a few steps
+RECOVERY = 1.02  # of the learning rate at each good step, after a rejected one has halved it
+LAST_REJECTIONS = 60  # they halve the field until nothing is left of it
+# Items in one pass. On a CPU, the widest layer's values then stay in the cache; on a GPU, the graph in memory.
+CHUNK_VALUES = {"cpu": 2**17, "cuda": 2**25}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The learning rate falls from `lr` to `lr · decay`: level for the first half, and then geometrically."""
+
+    epochs: int
+    lr: float = 0.01
+    decay: float = 0.001
+    weight_decay: float = 0.0
+    decoupled: bool = False  # AdamW
+    clip: float | None = None
+    batch_size: int | None = None
+    seed: int = 0
+
+    def batches(self, items: int) -> int:
+        """In one epoch."""
+        return math.ceil(items / (self.batch_size or items))
+
+    def rate(self, progress: float) -> float:
+        return self.lr * self.decay ** max(0.0, 2 * progress - 1)
+
+
+class Descent:
+    """In a group of processes, each takes a share of every batch, and all make the same step."""
+
+    def __init__(self, objective: Objective, schedule: Schedule, rank: int = 0, ranks: int = 1) -> None:
+        self.objective, self.schedule, self.rank, self.ranks = objective, schedule, rank, ranks
+        self.weights = [weight for weight in objective.parameters() if weight.requires_grad]
+        self.device = self.weights[0].device
+        adam = torch.optim.AdamW if schedule.decoupled else torch.optim.Adam
+        self.optimizer = adam(self.weights, schedule.lr, weight_decay=schedule.weight_decay, fused=True)
+        self.chunk = max(256, CHUNK_VALUES[self.device.type] // objective.flow.network.weight.shape[1])
+        self.steps = schedule.epochs * schedule.batches(objective.size)
+        self.taken, self.rejected, self.caution, self.loss, self.failing = 0, 0, 1.0, 1.0, False
+        self.good = self._flat(self.weights)
+
+    @property
+    def done(self) -> bool:
+        return self.taken >= self.steps
+
+    def step(self, items: Int[Tensor, " item"]) -> None:
+        if self.taken and self.taken % max(CONTROL_EVERY, self.schedule.batches(self.objective.size)) == 0:
+            for chunk in self._everything().split(self.chunk):
+                self.objective.control(chunk, self.loss)
+        loss, gradient = self._evaluate(items)
+        norm = float(gradient.norm())
+        if loss < BLOW_UP and math.isfinite(norm):
+            self.loss, self.good, self.failing = loss, self._flat(self.weights), False
+            self._update(gradient, norm)
+        else:
+            self._reject()
+        self.taken += 1
+        if self.done:
+            self._settle()
+
+    def _evaluate(self, items: Int[Tensor, " item"]) -> tuple[float, Tensor]:
+        """The batch's mean loss, and its gradient as one vector."""
+        total = self.good.new_zeros(1 + len(self.good))
+        share = items[self.rank :: self.ranks]
+        try:
+            for chunk in share.split(self.chunk) if len(share) else ():
+                loss = self.objective(chunk)
+                if loss.requires_grad:
+                    total += self._flat([loss, *torch.autograd.grad(loss, self.weights)])
+                else:
+                    total[0] += loss
+        except FloatingPointError:
+            total[0] = math.nan
+        if self.ranks > 1:
+            distributed.all_reduce(total)
+        total /= len(items)
+        return float(total[0]), total[1:]
+
+    def _update(self, gradient: Tensor, norm: float) -> None:
+        if self.schedule.clip is not None and norm > self.schedule.clip:
+            gradient = gradient * (self.schedule.clip / norm)
+        for weight, part in zip(self.weights, self._parts(gradient)):
+            weight.grad = part
+        self.optimizer.param_groups[0]["lr"] = self.caution * self.schedule.rate(self.taken / self.steps)
+        self.optimizer.step()
+        self.caution = min(1.0, RECOVERY * self.caution)
+
+    @torch.no_grad()
+    def _reject(self) -> None:
+        """Back to the last good weights. If those fail too, towards the zero field, which cannot."""
+        for weight, part in zip(self.weights, self._parts(self.good)):
+            weight.copy_(part)
+        if self.failing:
+            network = self.objective.flow.network
+            network.weight /= 2
+            network.bias /= 2
+            self.good = self._flat(self.weights)
+        else:
+            self.caution /= 2
+        self.rejected, self.failing = self.rejected + 1, True
+
+    @torch.no_grad()
+    def _settle(self) -> None:
+        """The last step is judged too, on all the data."""
+        for _ in range(LAST_REJECTIONS):
+            self.loss, _ = self._evaluate(self._everything())
+            if self.loss < BLOW_UP:
+                break
+            self._reject()
+
+    def _everything(self) -> Int[Tensor, " item"]:
+        return torch.arange(self.objective.size, device=self.device)
+
+    def _parts(self, vector: Tensor) -> list[Tensor]:
+        return [part.view_as(w) for part, w in zip(vector.split([w.numel() for w in self.weights]), self.weights)]
+
+    @staticmethod
+    def _flat(tensors: list[Any]) -> Tensor:
+        return torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
+
+    STATE = ("taken", "rejected", "caution", "loss", "failing", "good")
+
+    def to_plain(self) -> dict[str, Any]:
+        """With the objective's own `state_dict`, all that the next step depends on."""
+        return {"optimizer": self.optimizer.state_dict(), **{name: getattr(self, name) for name in self.STATE}}
+
+    def restore(self, plain: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(plain["optimizer"])
+        vars(self).update({name: plain[name] for name in self.STATE})
+        self.good = self.good.to(self.device)
