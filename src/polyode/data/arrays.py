@@ -1,14 +1,14 @@
 """Arrays and DataFrames, as `Trajectories`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from polyode.data.names import as_list, check_distinct, listing, quote, unknown
-from polyode.data.rows import Rows, error_levels
+from polyode.data.names import as_list, check_distinct, free_time_name, listing, quote, unknown
+from polyode.data.rows import Rows, error_columns, error_levels
 from polyode.data.signals import Signal, as_floats, input_samples
 from polyode.data.trajectories import Trajectories, check_size
 from polyode.errors import InputError
@@ -45,9 +45,8 @@ def from_arrays(
             "if it holds repeated measurements of one, set replicates=True."
         )
     inputs = _inputs(u, as_list(input_names), columns, time_name, np.split(time, rows.bounds[1:-1]), several)
-    columns.used |= {level for level in _levels(errors) if isinstance(level, str)}
+    columns.used |= set(error_columns(errors))
     names, values = columns.states(as_list(feature_names), time)
-    taken = (*names, *inputs.names)
     return rows.trajectories(
         values,
         inputs.values,
@@ -57,7 +56,7 @@ def from_arrays(
         check=check,
         functions=inputs.functions,
         names=names,
-        time_name=time_name or next((name for name in ("t", "time") if name not in taken), "clock"),
+        time_name=time_name or free_time_name(names + inputs.names),
         time_unit=unit,
         input_names=inputs.names,
         time_is_input=inputs.has_time,
@@ -217,12 +216,6 @@ def _inputs(u: Any, names: list[str], columns: _Columns, time_name: str, t: list
         raise InputError("The runs differ in their number of inputs. Does each have one row of u for each time?")
     functions = [part.function if isinstance(part, Signal) else part if callable(part) else None for part in given]
     return _Inputs(tuple(names or (f"u{i}" for i in range(samples[0].shape[1]))), np.concatenate(samples), functions)
-
-
-def _levels(errors: Any) -> list[Any]:
-    return (
-        list(errors.values()) if isinstance(errors, Mapping) else list(errors) if isinstance(errors, list) else [errors]
-    )
 
 
 def _errors(

@@ -41,3 +41,7 @@ def check_distinct(names: Iterable[str]) -> None:
             raise InputError(f"A name must be text that is not empty, not {quote(name)}.")
         if count > 1:
             raise InputError(f"The name {quote(name)} is used twice. Time, states and inputs each need their own.")
+
+
+def free_time_name(taken: Collection[str]) -> str:
+    return next((name for name in ("t", "time") if name not in taken), "elapsed time")

@@ -98,3 +98,11 @@ def error_levels(
     if any(spread.shape not in ((), (rows,)) for spread in spreads):
         raise InputError("A state's error must be one number, or one for each row.")
     return np.column_stack([np.broadcast_to(spread, rows) for spread in spreads])
+
+
+def error_columns(errors: Any) -> list[str]:
+    """The columns that `errors` names."""
+    levels = (
+        errors.values() if isinstance(errors, Mapping) else errors if isinstance(errors, list | tuple) else [errors]
+    )
+    return [level for level in levels if isinstance(level, str)]

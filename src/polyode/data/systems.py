@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Float
 
-from polyode.data.names import as_list, check_distinct, listing, unknown
+from polyode.data.names import as_list, free_time_name, listing, unknown
 from polyode.data.signals import as_floats
 from polyode.data.trajectories import MAX_MAGNITUDE, Trajectories, check_size
 from polyode.errors import InputError
@@ -75,13 +75,12 @@ class System:
 
     @property
     def time_name(self) -> str:
-        return "time" if "t" in self.names else "t"
+        return free_time_name(self.names)
 
     @cached_property
     def rates(self) -> tuple["sympy.Expr", ...]:
         from polyode.expressions import parse
 
-        check_distinct((*self.names, self.time_name))
         return tuple(parse(side, (*self.names, self.time_name)) for side in self._sides.values())
 
     def terms(self) -> dict[tuple[int, tuple[int, ...]], float] | None:

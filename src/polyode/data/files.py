@@ -1,0 +1,69 @@
+"""A file's text. A workbook's sheet becomes comma-separated text, so that both are read the same way from there."""
+
+import csv
+import io
+import warnings
+import zipfile
+from pathlib import Path
+
+from polyode.data.names import listing, quote, unknown
+from polyode.data.trajectories import MAX_COLUMNS, MAX_VALUES
+from polyode.errors import InputError
+
+MAX_BYTES = 2**30  # a million rows of forty states, with all their digits, take 0.8 GB
+WORKBOOKS = (".xlsx", ".xlsm")
+
+
+def file_text(path: Path, sheet: str | int | None) -> tuple[str, str]:
+    """The text, and for a workbook a note of the sheet that it comes from."""
+    try:
+        if not path.exists():
+            beside = [other.name for other in path.parent.glob("*" + path.suffix.lower() * path.suffix[1:].isalnum())]
+            raise InputError(
+                f"There is no file {quote(path)}. " + unknown("file", path.name, beside).partition('". ')[2]
+            )
+        _check_bytes(path.stat().st_size)
+        if path.suffix.lower() in WORKBOOKS:
+            return _sheet_text(path, sheet)
+        if sheet is not None:
+            raise InputError(f"data.sheet is for .xlsx workbooks, but {quote(path.name)} is read as text.")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
+        _check_bytes(len(text))
+        return text.replace("\0", ""), ""
+    except UnicodeError:
+        raise InputError(f'{quote(path.name)} is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.') from None
+    except OSError as error:
+        raise InputError(f"{quote(path)} cannot be read: {error.strerror}.") from None
+
+
+def _check_bytes(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"The file is past the limit of {MAX_BYTES >> 30} GB. Save fewer rows or columns.")
+
+
+def _sheet_text(path: Path, sheet: str | int | None) -> tuple[str, str]:
+    import openpyxl
+
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # of styles that openpyxl lacks
+            _check_bytes(sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
+            sheets = {page.title: page for page in openpyxl.load_workbook(file, read_only=True, data_only=True)}
+            name = (
+                next(name for name in sheets if sheets[name].sheet_state == "visible") if sheet is None else str(sheet)
+            )
+            if name not in sheets:
+                raise InputError(unknown("sheet", name, sheets))
+            sheets[name].reset_dimensions()  # some programs state them wrongly
+            text, cells = io.StringIO(), 0
+            writer = csv.writer(text, lineterminator="\n")
+            for row in sheets[name].iter_rows(values_only=True):
+                if (cells := cells + len(row) + 1) > MAX_VALUES or any(row[2 * MAX_COLUMNS :]):
+                    raise InputError(f"The sheet is past the limit of {MAX_COLUMNS:,} columns or {MAX_VALUES:,} cells.")
+                writer.writerow([" ".join(c.split()) if isinstance(c, str) else c for c in row[: 2 * MAX_COLUMNS]])
+    except (InputError, OSError):
+        raise
+    except Exception as error:  # a damaged workbook fails in zipfile, zlib, the XML parser or openpyxl itself
+        raise InputError(f"{quote(path.name)} is not a readable workbook: {quote(error)}. Save it again.") from None
+    others = [other for other in sheets if other != name]
+    return text.getvalue(), f"sheet {quote(name)}" + f" (data.sheet may name {listing(others)})" * bool(others)
