@@ -1,1 +1,24 @@
 """Differential equations from measured time series."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from polyode.errors import DoubtWarning
+    from polyode.estimator import PolyODE, load
+    from polyode.knowledge.prior import Prior
+
+__all__ = ["DoubtWarning", "PolyODE", "Prior", "load"]
+
+# Imported on first use, so that the command's help does not wait for SciPy and SymPy.
+_HOMES = {"DoubtWarning": "errors", "PolyODE": "estimator", "Prior": "knowledge.prior", "load": "estimator"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'polyode' has no attribute {name!r}")
+    return getattr(import_module(f"polyode.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -69,6 +69,13 @@ def test_a_blow_up_scores_infinity():
     assert score(equations("x", {("x", (2,)): 1, ("x", (0,)): 1}), data).r2 == -np.inf
 
 
+def test_a_growing_model_starts_low_enough():
+    data = Trajectories((T,), (2 + np.sin(T)[:, None],), ("x",))
+    shape, x = np.exp(1.5 * T), data.values[0][:, 0]
+    best = np.sqrt(np.mean((x - shape * (shape @ x) / (shape @ shape)) ** 2)) / x.std()
+    assert score(equations("x", {("x", (1,)): 1.5}), data).error == pytest.approx(best, rel=1e-3)
+
+
 def test_the_blow_up_doubt():
     square, growth = equations("x", {("x", (2,)): 1}), equations("x", {("x", (1,)): 2})
     (doubt,) = review(as_fitted(square, [1 / 12], T), sampled(square, [[1 / 12]], T)).doubts

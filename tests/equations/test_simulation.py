@@ -146,7 +146,7 @@ def test_a_start_is_matched_by_name():
 @pytest.mark.parametrize(
     ("model", "arguments", "message"),
     [
-        (predation(), ([1], T), "each of x, y"),
+        (predation(), ([1], T), 'each of "x", "y"'),
         (predation(), ([1, np.nan], T), "finite"),
         (predation(), ([1, 1], 10), "linspace"),
         (predation(), ([1, 1], [0, 2, 1]), "in order"),

@@ -107,5 +107,7 @@ def test_any_damage_gives_a_usable_model_or_a_clear_error(tmp_path_factory, rout
     except InputError as error:
         assert len(str(error)) < 500
     else:
-        assert len(tables.summary(model)) == model.size and len(tables.ladder(model)) == len(model.alternatives)
+        assert len(tables.summary(model)) == model.size and len(tables.ladder(model.alternatives)) == len(
+            model.alternatives
+        )
         assert text.lines(model) and text.latex(model)

@@ -47,7 +47,7 @@ def band(
 ) -> Float[np.ndarray, "2 time state"]:
     """Quantiles over joint draws of the coefficients, the constants and the state at `t[0]`, the data's end.
 
-    A draw that has blown up counts as beyond both edges. Without a covariance the band is NaN.
+    A draw that has blown up counts as infinite, on the side where it went. Without a covariance the band is NaN.
     """
     states = len(equations.states)
     if equations.covariance is None or equations.ends is None:
@@ -58,9 +58,9 @@ def band(
     effort = Effort(1e-7, 200_000 + RESTART * len(knots(signal)), RUNAWAY * max(size, np.abs(mean).max()))
     values = solve(NumpyField(_with_estimates_as_states(equations)), draws, t, signal, effort)[0][..., :states]
     tail = int(DRAWS * (1 - LEVEL) / 2)
-    low = np.sort(np.where(np.isnan(values), -np.inf, values), axis=0)[tail - 1]
-    high = np.sort(np.where(np.isnan(values), np.inf, values), axis=0)[-tail]
-    return np.stack([low, high])
+    last = values[np.arange(DRAWS), np.isfinite(values[..., 0]).sum(axis=1) - 1, None]
+    values = np.where(np.isnan(values), np.copysign(np.inf, last - values[:, :1]), values)
+    return np.sort(values, axis=0)[[tail - 1, -tail]]
 
 
 def _deviations(covariance: np.ndarray, freedom: float, seed: int) -> Float[np.ndarray, "draw estimate"]:

@@ -13,7 +13,7 @@ Inputs = Callable[[Any], np.ndarray]  # of the time since a piece began: (input,
 PROBES = np.array([0.125, 0.375, 0.625, 0.875])  # inside a piece; four values give any cubic
 TO_POWERS = np.linalg.inv(np.vander(PROBES, increasing=True))
 SCAN = 1001  # points at which a function is searched for switches, beside its own samples
-RESTART = 500  # evaluations to allow for each piece; most take under fifty
+RESTART = 500  # evaluations to allow for each piece or output; most take under fifty
 
 
 def knots(signal: Signal | None) -> Float[np.ndarray, " knot"]:

@@ -27,7 +27,7 @@ class Effort:
     """How hard one simulation tries. `evaluations` counts down, so that a simulation always ends."""
 
     tolerance: float = 1e-12
-    evaluations: int = 5_000_000  # about 25,000 turns of a chaotic orbit
+    evaluations: int = 5_000_000  # about a thousand turns of a chaotic orbit
     bound: float = 1e150  # a state beyond it has blown up; squares overflow soon after
     exhausted: bool = False
 

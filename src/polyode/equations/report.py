@@ -41,7 +41,7 @@ def typeset(equations: Equations) -> str:
 def write_report(
     path: str | os.PathLike,
     model: Simulator,
-    score: Score,
+    score: Score | None,
     images: Mapping[str, bytes],
     reading: Sequence[str] = (),
     title: str = "",
@@ -50,12 +50,7 @@ def write_report(
     title = escape(title or "polyode")
     equations = model if isinstance(model, Equations) else None
     parts = [f"<h1>{title}</h1>", *(_verdict(equations) if equations else ["<p>A neural network: no equations.</p>"])]
-    scores = [[digits(value, precision=p) for value, p in [(score.r2, 4), (score.error, 3), (score.window_error, 3)]]]
-    parts += [
-        "<h2>How well it reproduces the data</h2>",
-        _table(["R²", "simulation error", "error over short windows"], scores),
-        "<p class=note>An error is the RMSE over each state's standard deviation, averaged, from a fitted start.</p>",
-    ]
+    parts += _scores(score) if score else []
     for name, image in images.items():
         heading, caption = map(escape, CAPTIONS.get(name, (name, "")))
         source = "data:image/png;base64," + base64.b64encode(image).decode()
@@ -100,6 +95,15 @@ def _verdict(equations: Equations) -> list[str]:
     return parts
 
 
+def _scores(score: Score) -> list[str]:
+    values = [HTML.number(digits(score.r2, precision=4)), _error(score.error), _error(score.window_error)]
+    return [
+        "<h2>How well it reproduces the data</h2>",
+        _table(["R²", "simulation error", "error over short windows"], [values]),
+        "<p class=note>An error is the RMSE over each state's standard deviation, averaged, from a fitted start.</p>",
+    ]
+
+
 def _estimate(equations: Equations, value: float, std: float) -> list[str]:
     half = float(half_width(equations, std))
     low, middle, high = (HTML.number(digits(value + sign * half if sign else value, std)) for sign in (-1, 0, 1))
@@ -112,13 +116,17 @@ def _ladder(equations: Equations) -> list[str]:
         [
             f"<b>{rung.size} (chosen)</b>" if rung.terms() == equations.terms() else str(rung.size),
             HTML.number(digits(rung.evidence, precision=3)),
-            "" if rung.simulation_error is None else HTML.number(digits(rung.simulation_error, precision=3)),
+            _error(rung.simulation_error),
             typeset(rung),
         ]
         for rung in equations.alternatives
     ]
     note = "<p class=note>Evidence is the natural log of a model's odds against the chosen one: −3 is 1 to 20.</p>"
     return [_table(["terms", "evidence", "simulation error", "equations"], rows), note]
+
+
+def _error(error: float | None) -> str:
+    return "" if error is None else "blows up" if error == np.inf else HTML.number(digits(error, precision=3))
 
 
 def _noise(equations: Equations) -> list[str]:

@@ -10,6 +10,8 @@ import sympy
 from jaxtyping import Float, Int
 from sympy import Expr
 
+from polyode.data.names import listing
+from polyode.data.signals import as_floats
 from polyode.equations.field import NumpyField
 from polyode.equations.simulation import simulate
 from polyode.errors import InputError
@@ -80,6 +82,7 @@ class Equations:
             or self.covariance.shape in [(estimates,) * 2, (estimates - states,) * 2],
             "each term has a probability": self.probability is None
             or self.probability.shape == self.coefficients.shape,
+            "a known start is a state's": set(self.known_starts) <= set(self.states),
             "starts and ends hold every state": all(
                 rows is None or (rows.shape[1:] == (states,) and len(rows)) for rows in (self.starts, self.ends)
             ),
@@ -128,11 +131,22 @@ class Equations:
 
     def rates(self, x: Any, u: Any = None, t: Any = 0.0) -> Float[np.ndarray, "*point state"]:
         """The right-hand sides at states (..., state), inputs (..., input) and times (...)."""
-        x = np.asarray(x, dtype=float)
+        x, inputs = _columns(x, self.states, "x"), _columns(() if u is None else u, self.inputs, "u")
         points = x.reshape(-1, len(self.states))
-        inputs = np.broadcast_to(np.zeros(0) if u is None else u, (*x.shape[:-1], len(self.inputs)))
-        times = np.broadcast_to(t, x.shape[:-1]).ravel()
+        try:
+            inputs = np.broadcast_to(inputs, (*x.shape[:-1], len(self.inputs)))
+            times = np.broadcast_to(t, x.shape[:-1]).ravel()
+        except ValueError:
+            raise InputError("u and t each need one row, or one for each row of x.") from None
         return NumpyField(self)(times, points.T, inputs.reshape(len(points), len(self.inputs)).T).T.reshape(x.shape)
 
     def simulate(self, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time state"]:
         return simulate(self, x0, t, u)
+
+
+def _columns(values: Any, names: tuple[str, ...], what: str) -> np.ndarray:
+    array = np.atleast_1d(as_floats(values, what))
+    array = array[:, None] if len(names) == 1 and array.shape[1:] == () and len(array) > 1 else array
+    if array.shape[-1] != len(names):
+        raise InputError(f"{what} needs a column for each of {listing(names)}." if names else f"Omit {what}.")
+    return array

@@ -11,6 +11,7 @@ from polyode.data.trajectories import Trajectories
 from polyode.equations.inputs import knots
 from polyode.equations.simulation import known_start
 from polyode.equations.starts import Record, Simulator, fit_start, follow
+from polyode.errors import InputError
 
 # Limits that keep scoring to seconds. A memory is the time in which the data's autocorrelation halves.
 MAX_TRAJECTORIES = 32
@@ -55,12 +56,14 @@ class Score:
             record, passing = run.record.rows(first, last), run.simulated[first]
             guesses = [passing] if np.isfinite(passing).all() else []
             runs.append(_run(self.model, run.index, record, guesses, np.full(len(passing), np.nan)))
-        return float(_errors(tuple(runs)).mean())
+        return float(_errors(tuple(runs)).mean()) if runs else self.error
 
 
 def score(model: Simulator, data: Trajectories) -> Score:
     """Simulates each trajectory of `data`, whose columns are the model's measured states, in order."""
     chosen = spaced(len(data), MAX_TRAJECTORIES).tolist()
+    if all(np.isnan(data.values[i]).all() for i in chosen):
+        raise InputError("There are no measured values to score.")
     spread = _spread(np.concatenate(data.values))
     starts = getattr(model, "starts", None)
     runs = []
@@ -134,7 +137,8 @@ def _windows(record: Record, states: int) -> list[tuple[int, int]]:
     rows = len(record.times)
     enough = 4 * states * rows // max(np.isfinite(record.values).sum(), 1) + 1
     length = min(max(min(WINDOW_MEMORIES * record.memory, rows // 4), enough), rows)
-    return [(first, first + length) for first in range(0, rows - length + 1, length)]
+    firsts = range(0, rows - length + 1, length)
+    return [(first, first + length) for first in firsts if np.isfinite(record.values[first : first + length]).any()]
 
 
 def _errors(runs: tuple[Run, ...]) -> Float[np.ndarray, " measured"]:

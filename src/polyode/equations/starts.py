@@ -87,22 +87,26 @@ def fit_start(model: Simulator, record: Record, guesses: Sequence[np.ndarray], k
     `known` holds the states that are not to be fitted, and NaN for the others.
     """
     free = np.isnan(known)
-    best, *others = np.where(free, guesses, known)
+    candidates = np.where(free, guesses, known)
+    best, sensitive = candidates[0], False
     lengths = [len(record.times)]
     while lengths[0] // 4 >= max(4 * record.memory, 2 * len(known)):
         lengths.insert(0, lengths[0] // 4)
     for length in lengths if free.any() else ():
         part = record.rows(0, length, 1 + length // FIT_ROWS)
-        if others:
-            candidates = np.stack([best, *others])
-            best = candidates[part.cost(follow(model, candidates, part)).argmin()]
-        best, sensitive = _gauss_newton(model, part, best, free)
-        if sensitive:
-            break
+        if sensitive and length < lengths[-1]:
+            continue
+        rivals = np.unique(np.vstack([best, candidates]), axis=0)
+        if len(rivals) > 1:
+            best = rivals[part.cost(follow(model, rivals, part)).argmin()]
+        if not sensitive:
+            best, sensitive = _gauss_newton(model, part, best, free)
     return best
 
 
-def _gauss_newton(model: Simulator, record: Record, x: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, bool]:
+def _gauss_newton(
+    model: Simulator, record: Record, x: np.ndarray, free: np.ndarray, retreat: bool = True
+) -> tuple[np.ndarray, bool]:
     """The best start near `x`, and whether the record is too sensitive to it for derivatives to hold."""
     sizes = record.spread
     if model.hidden:
@@ -114,15 +118,20 @@ def _gauss_newton(model: Simulator, record: Record, x: np.ndarray, free: np.ndar
         nudges = np.diag(NUDGE * np.maximum(np.abs(x), 1e-3 * sizes))[free]
         simulated = follow(model, np.vstack([x, x + nudges]), record)
         cost = record.cost(simulated[0])
-        if not cost < least:
+        alive = int(np.isfinite(simulated[0, :, 0]).sum())
+        if cost == least == np.inf and not step.any() and retreat and alive > 1:
+            # The guess blows up. What it simulated until then may still show a start that does not.
+            step = _gauss_newton(model, record.rows(0, alive), x, free, retreat=False)[0] - x
+        elif not cost < least:
             step, failures = step / 4, failures + 1
             if failures > 3 or not step.any():
                 break
+        if not cost < least:
             continue
         best, least = x, cost
         residuals = record.residuals(simulated).reshape(len(simulated), -1)
         jacobian = (residuals[1:] - residuals[0]).T
-        if not np.abs(jacobian).max() < CHAOS:
+        if not np.abs(jacobian).max() < CHAOS * max(1, np.abs(residuals[0]).max()):
             return best, True
         norms = np.linalg.norm(jacobian, axis=0)
         jacobian /= np.where(norms > 0, norms, 1)

@@ -1,5 +1,7 @@
 """Equations as DataFrames."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -30,11 +32,10 @@ def constants(equations: Equations) -> pd.DataFrame:
     return pd.DataFrame({"constant": list(estimates), "value": values, **_intervals(equations, values, stds)})
 
 
-def ladder(equations: Equations) -> pd.DataFrame:
+def ladder(rungs: Sequence[Equations]) -> pd.DataFrame:
     """A row for each alternative."""
     rows = [
-        (rung.size, rung.evidence, rung.simulation_error, "; ".join(map(" = ".join, sides(rung))))
-        for rung in equations.alternatives
+        (rung.size, rung.evidence, rung.simulation_error, "; ".join(map(" = ".join, sides(rung)))) for rung in rungs
     ]
     return pd.DataFrame(rows, columns=["size", "evidence", "simulation_error", "equations"])
 

@@ -88,7 +88,7 @@ def fit_figure(
                     key.setdefault("end of training data", axes.axvline(times[-1], color=GREY, ls=":", lw=1))
         if truth:
             whole = np.r_[t, future[1:]]
-            line("true system", whole, truth(run.simulated[0], whole), "black", linewidth=0.7, zorder=1.5)
+            line("true system", whole, truth(run.simulated[0], whole), GREY, linewidth=3.5, alpha=0.3, zorder=1.5)
         for state, rows in _outliers(model, data, i).items():
             if state < len(panels):
                 marks = panels[state].plot(times[rows], data.values[i][rows, state], "x", color="black", markersize=6)
@@ -140,7 +140,6 @@ def _outliers(model: Simulator, data: Trajectories, index: int) -> dict[int, np.
     noise = getattr(model, "noise", None)
     if noise is None:
         return {}
-    _, rows, states = noise.outliers[
-        (noise.outliers[:, 0] == index) & (noise.outliers[:, 1] < len(data.times[index]))
-    ].T
+    runs, rows, states = noise.outliers.T
+    rows, states = (column[(runs == index) & (rows < len(data.times[index]))] for column in (rows, states))
     return {int(state): rows[states == state] for state in np.unique(states)}

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from polyode.data.trajectories import Trajectories
 from polyode.equations.result import Equations
-from polyode.equations.scoring import Score
+from polyode.equations.scoring import Run, Score
 from polyode.equations.starts import Simulator
 from polyode.figures.fit import shown_runs, smooth
 from polyode.figures.style import legend, limits, new_figure, plain, points
@@ -19,32 +19,36 @@ def phase_figure(model: Simulator, data: Trajectories, score: Score) -> Figure:
     names = model.states
     pairs = [(0, 1), (0, 2), (1, 2)] if len(names) > 2 else [(0, 1)]
     figure, grid = new_figure(1, len(pairs), size=(9.0, 3.4) if len(pairs) > 1 else (5.2, 4.4))
-    runs = [(run.record, *smooth(model, run), colour) for run, colour in shown_runs(score)]
-    if len(names) == 1:
-        names = (names[0], f"d{names[0]}/d{data.time_name}")
-        runs = [(record, t, np.c_[x, _slope(t, x[:, 0])], colour) for record, t, x, colour in runs]
+    runs = [(*_series(model, run), colour) for run, colour in shown_runs(score)]
+    names = names if len(names) > 1 else (names[0], f"d{names[0]}/d{data.time_name}")
     key = {}
     for axes, pair in zip(grid.flat, pairs):
-        for record, _, curve, colour in runs:
-            if pair[1] < len(data.names):
-                key["data"] = points(axes, *record.values[:, pair].T, colour)
+        for values, curve, colour in runs:
+            if pair[1] < values.shape[1]:
+                key["data"] = points(axes, values[:, pair[0]], values[:, pair[1]], colour)
             key["fit"] = axes.plot(*curve[:, pair].T, color=colour, linewidth=1)[0]
-        for state, set_limits, set_label in zip(
-            pair, (axes.set_xlim, axes.set_ylim), (axes.set_xlabel, axes.set_ylabel)
-        ):
-            curves = np.concatenate([curve[:, state] for _, _, curve, _ in runs])
-            measured = [record.values[:, state] for record, *_ in runs if state < len(data.names)]
-            set_limits(limits(np.concatenate(measured or [curves]), curves))
-            set_label(plain(names[state]))
+        for axis, state in zip("xy", pair):
+            curves = np.concatenate([curve[:, state] for _, curve, _ in runs])
+            measured = np.concatenate([values[:, state] for values, *_ in runs if state < values.shape[1]] or [curves])
+            axes.set(**{f"{axis}lim": limits(measured, curves), f"{axis}label": plain(names[state])})
     if isinstance(model, Equations) and len(model.states) == 2 and _autonomous(model):
         _arrows(grid[0, 0], model)
     legend(figure, key)
     return figure
 
 
-def _slope(t: np.ndarray, x: np.ndarray) -> np.ndarray:
+def _series(model: Simulator, run: Run) -> tuple[np.ndarray, np.ndarray]:
+    """The measured points and the simulated curve."""
+    record, (t, curve) = run.record, smooth(model, run)
+    if len(model.states) > 1:
+        return record.values, curve
+    return _slopes(record.times, record.values[:, 0], 1 + record.memory // 4), _slopes(t, curve[:, 0], 1)
+
+
+def _slopes(t: np.ndarray, x: np.ndarray, lag: int) -> np.ndarray:
+    """Each chord's middle value and its slope. A longer chord has less noise."""
     with np.errstate(all="ignore"):  # replicates share a time
-        return np.gradient(x) / np.gradient(t)
+        return np.c_[(x[lag:] + x[:-lag]) / 2, (x[lag:] - x[:-lag]) / (t[lag:] - t[:-lag])]
 
 
 def _autonomous(equations: Equations) -> bool:
