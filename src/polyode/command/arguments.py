@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import OverrideParseException
+from hydra.errors import HydraException, OverrideParseException
+from omegaconf.errors import OmegaConfBaseException
 
 from polyode.errors import InputError
 
@@ -58,7 +59,9 @@ def check_not_shadowed(folder: Path) -> None:
 
 
 def explained(error: Exception) -> str:
-    """An error of Hydra's or OmegaConf's, without their internals."""
+    """The message, without the internals that Hydra and OmegaConf put in theirs."""
+    if not isinstance(error, HydraException | OmegaConfBaseException):
+        return str(error)
     if isinstance(error, OverrideParseException):
         return f"Cannot read {error.override}\n{QUOTING}"
     text = "\n".join(str(part) for part in (error, error.__cause__) if part is not None)

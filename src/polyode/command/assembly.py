@@ -37,7 +37,7 @@ def assemble(plan: Plan, device: torch.device, rank: int = 0) -> Fit:
         all_weights = settings.model.init == "normal" and not settings.first_order
         network = build_network(plan).to(device) if all_weights else None
         problem = Problem.build(plan.data, plan.model, method_of(plan), device, network=network)
-    fit = Fit(problem, descent, trained, plan.identity())
+    fit = Fit(problem, descent, trained, plan.identity(), plan.dataset.static)
     if settings.ckpt_path is not None:
         checkpoint = checkpoints.read(settings.ckpt_path)
         if changed := [name for name, value in plan.identity().items() if checkpoint["settings"].get(name) != value]:

@@ -28,7 +28,7 @@ from polyode.command.process import environment
 from polyode.command.schema import Settings
 from polyode.errors import InputError
 
-CONFIG_ERRORS = (HydraException, OmegaConfBaseException)
+USER_ERRORS = (InputError, OSError, HydraException, OmegaConfBaseException)
 
 
 def launch(arguments: Sequence[str]) -> int:
@@ -45,9 +45,7 @@ def launch(arguments: Sequence[str]) -> int:
             sys.argv = ["polyode", *for_hydra(arguments)]
             hydra.main(str(CONF), "config", version_base="1.3")(task)()
             status = 0
-        except (InputError, OSError) as error:
-            terminal.error(str(error))
-        except CONFIG_ERRORS as error:
+        except USER_ERRORS as error:
             terminal.error(explained(error))
         except KeyboardInterrupt:
             status = 128 + signal.SIGINT
@@ -64,16 +62,20 @@ def task(config: DictConfig) -> float:
     overrides = list(context.overrides.task)
     folder = RunFolder(Path(context.runtime.output_dir))
     if context.mode != RunMode.MULTIRUN:
-        return start(config, folder, typed=[override.partition("=")[0].lstrip("+") for override in overrides])
+        try:
+            return start(config, folder, typed=[override.partition("=")[0].lstrip("+") for override in overrides])
+        except USER_ERRORS as error:
+            terminal.error(explained(error))
+            raise SystemExit(1) from None  # before Hydra adds words of its own
     home = Path(context.sweep.dir)
     record = partial(sweep.record, home, context.job.num, folder.path, overrides)
     record("unfinished")
     try:
         metric = start(config, folder, sweep_name=home.absolute().name)
     except Exception as error:  # the other runs go on, and the table tells of this one
-        if not isinstance(error, (InputError, *CONFIG_ERRORS)):
+        if not isinstance(error, USER_ERRORS):
             (folder.path / "traceback.txt").write_text(traceback.format_exc(), encoding="utf-8")
-        record("failed", error=str(error))
+        record("failed", error=explained(error))
         return math.inf
     record("finished", metric)
     return metric

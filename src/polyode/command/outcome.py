@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from polyode.equations import review, text
 from polyode.equations.notation import digits
 from polyode.equations.result import Equations
 from polyode.equations.scoring import Score, score
-from polyode.fitting import verdict
 from polyode.fitting.objectives import Classification
 from polyode.training.module import Fit
 from polyode.training.trained import TrainedNetwork
@@ -43,20 +42,16 @@ class Outcome:
 
     @classmethod
     def of(cls, plan: Plan, fit: Fit) -> "Outcome":
-        data, problem, state = plan.dataset.train, fit.problem, fit.state
-        if problem is None or state is None:
+        data = plan.dataset.train
+        if fit.problem is None:
             assert fit.network is not None
             network = fit.network.frozen()
             if isinstance(fit.objective, Classification):
                 return cls(network, head=fit.objective.head.detach().cpu().numpy())
             return cls(network, score(network, data))
-        found = [verdict.conclude(problem, state), *verdict.ladder(problem, state)]
-        unpruned = fit.unpruned() if plan.settings.first_order or plan.settings.model.init == "normal" else None
-        if plan.dataset.static:  # the starts, ends and outliers were those of the stand-in segments
-            found = [replace(model, static=True, starts=None, ends=None, noise=None) for model in found]
-            unpruned = unpruned and replace(unpruned, static=True)
-        equations = review.with_ladder(review.review(found[0], data), found[1:], data)
-        return cls(equations, score(equations, data), unpruned)
+        chosen, *ladder = fit.conclusions()
+        equations = review.with_ladder(review.review(chosen, data), ladder, data)
+        return cls(equations, score(equations, data), fit.unpruned())
 
     def expansion(self) -> list[list[tuple[str, bool]]]:
         """The π-net's equations in pieces, each with whether pruning dropped it; nothing if they are too long."""

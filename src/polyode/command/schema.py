@@ -62,7 +62,7 @@ class Data:
     test: Test = key(Test(), FILE)
 
     equations: list[str] | None = key(only=SYSTEM)
-    starts: list[list[float]] | None = key(only=SYSTEM)
+    starts: list[Any] | None = key(only=SYSTEM)
     t_end: float | None = key(only=SYSTEM, above=0)
     times: list[float] | None = key(only=SYSTEM)
     method: str | None = key(only=SYSTEM)

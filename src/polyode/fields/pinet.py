@@ -1,6 +1,7 @@
 """The π-net of Chrysos et al. (2022), version 1: linear layers and products, with no activation."""
 
 from functools import cached_property
+from itertools import pairwise
 from math import comb, prod
 
 import numpy as np
@@ -25,6 +26,7 @@ class PiNet(Network):
     """
 
     layers: Float[Tensor, "layer unit 1+variable"]  # each Lₙ, its bias first
+    ones: Float[Tensor, "layer 1 1+variable"]  # added, they give L₁, 1 + L₂, 1 + L₃, …, whose product is the last h
 
     def __init__(
         self,
@@ -45,13 +47,13 @@ class PiNet(Network):
         super().__init__(variables, states, width, unused, gain, degree=degree, init=init, width=width)
         self.degree, self.init, self.terms = degree, init, terms
         self._monomials: dict[torch.device, Monomials] = {}
-        self._products: dict[torch.device, list[Tensor]] = {}
+        self._products: dict[torch.device, list[tuple[Tensor, Tensor]]] = {}
+        self.register_buffer("ones", torch.zeros(degree, 1, 1 + used, dtype=torch.float64), persistent=False)
+        self.ones[1:, :, 0] = 1
         if init == "monomials":
             # A factor zᵢ is the layer zᵢ - 1, and a factor 1 is the layer 0. Nothing evaluates these layers.
             factors = torch.as_tensor(monomial_factors(monomial_exponents(used, degree)))
-            layers = nn.functional.one_hot(factors, 1 + used).double()
-            layers[1:, :, 0] -= 1
-            self.register_buffer("layers", layers, persistent=False)
+            self.register_buffer("layers", nn.functional.one_hot(factors, 1 + used) - self.ones, persistent=False)
             self.bias.requires_grad_(False)
         else:
             self.layers = zeros(degree, width, 1 + used)
@@ -88,11 +90,11 @@ class PiNet(Network):
             layers = rest[0] if rest else layers
         if self.init == "monomials":
             return self.gain * weight
-        units, *factors = self._factors(layers).unbind()
-        for n, (factor, places) in enumerate(zip(factors, self._places(weight.device)), start=2):
-            products = (units[:, :, None] * factor[:, None]).flatten(1)
-            units = products.new_zeros(len(products), comb(self.used + n, n)).index_add(1, places, products)
-        return self.gain * (weight @ units + torch.constant_pad_nd(bias[:, None], (0, self.terms - 1)))
+        units, *factors = (layers + self.ones).unbind()
+        for factor, (places, blank) in zip(factors, self._places(weight.device)):
+            units = blank.index_add(1, places, (units.unsqueeze(2) * factor.unsqueeze(1)).flatten(1))
+        constant = torch.constant_pad_nd(bias.unsqueeze(1), (0, self.terms - 1))
+        return torch.addmm(constant, weight, units, beta=self.gain, alpha=self.gain)
 
     def field(self) -> Rates:
         """The expansion, if it has no more monomials than the layers have units; or else the layers, fused."""
@@ -101,7 +103,7 @@ class PiNet(Network):
             if device not in self._monomials:
                 self._monomials[device] = Monomials(self.exponents, device)
             return Polynomial(self._monomials[device], self.expand())
-        factors = self._factors(self.layers).flatten(0, 1)
+        factors = (self.layers + self.ones).flatten(0, 1)
         offsets, slopes = factors[:, :1], factors[:, 1:]
         bias, weight = self.gain * self.bias[:, None], self.gain * self.weight
 
@@ -111,24 +113,22 @@ class PiNet(Network):
 
         return rates
 
-    @staticmethod
-    def _factors(layers: Float[Tensor, "layer unit 1+variable"]) -> Float[Tensor, "layer unit 1+variable"]:
-        """The affine forms whose product is the last hidden layer: L₁, 1 + L₂, 1 + L₃, …"""
-        ones = layers.new_zeros(len(layers), 1, layers.shape[2])
-        ones[1:, :, 0] = 1
-        return layers + ones
-
-    def _places(self, device: torch.device) -> list[Int[Tensor, " product"]]:
-        """For each layer after the first, where each monomial so far times each of (1, z₁, z₂, …) belongs."""
+    def _places(self, device: torch.device) -> list[tuple[Int[Tensor, " product"], Float[Tensor, "unit monomial"]]]:
+        """For each layer after the first: where each monomial so far times each of (1, z₁, …) belongs, among zeros."""
         if device not in self._products:
-            exponents = self.exponents[:, self.unused :]
-            place = {tuple(row): k for k, row in enumerate(exponents.tolist())}
-            products = exponents[exponents.sum(axis=1) < self.degree, None] + exponents[: 1 + self.used]
-            places = torch.tensor(
-                [place[tuple(row)] for row in products.reshape(-1, self.used).tolist()], device=device
-            )
-            self._products[device] = [places[: comb(self.used + n, n) * (1 + self.used)] for n in range(1, self.degree)]
+            with torch.inference_mode(False):  # autograd may need them later
+                places = torch.as_tensor(monomial_products(self.exponents[:, self.unused :]), device=device)
+                sizes = pairwise(comb(self.used + n, n) for n in range(1, self.degree + 1))
+                zero = self.ones.new_zeros(self.weight.shape[1], 1)
+                self._products[device] = [(places[:old].flatten(), zero.expand(-1, new)) for old, new in sizes]
         return self._products[device]
+
+
+def monomial_products(exponents: Int[np.ndarray, "monomial variable"]) -> Int[np.ndarray, "lower 1+variable"]:
+    """Among all the monomials up to a degree, the place of each one below that degree times each of (1, z₁, …)."""
+    place, degrees = {tuple(row): k for k, row in enumerate(exponents.tolist())}, exponents.sum(axis=1)
+    products = exponents[degrees < degrees.max(), None] + exponents[degrees <= 1]
+    return np.array([[place[tuple(product)] for product in row] for row in products.tolist()])
 
 
 def check_terms(variables: int, degree: int) -> None:

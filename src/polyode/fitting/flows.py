@@ -8,7 +8,9 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from polyode.fields.network import Network
+from polyode.fields.polynomial import Polynomial
 from polyode.fields.variables import VariableMap
+from polyode.fitting.adjoint import PolynomialCrossing
 from polyode.solvers.integrate import choose_substeps, integrate
 from polyode.solvers.segments import Rates, Segments, Substeps
 from polyode.solvers.tableaus import TABLEAUS
@@ -51,10 +53,15 @@ class TableauFlow(Flow):
         self.register_buffer("counts", torch.ones_like(segments.step, dtype=torch.long))
 
     def crossing(self) -> Cross:
-        rates, tableau = self.rates(), TABLEAUS[self.solver]
+        field, tableau = self.network.field(), TABLEAUS[self.solver]
 
         def cross(x: Tensor, index: Tensor) -> Tensor:
-            return integrate(rates, x, self.segments.select(index), tableau, self.fixed or Substeps(self.counts[index]))
+            steps = (self.segments.select(index), tableau, self.fixed or Substeps(self.counts[index]))
+            if isinstance(field, Polynomial) and not (
+                tableau.implicit or self.variables.features or self.network.unused
+            ):
+                return PolynomialCrossing.apply(x, field.coefficients, field.monomials, self.variables, *steps)
+            return integrate(lambda x, drive: field(self.variables(x, drive)), x, *steps)
 
         return cross
 

@@ -72,14 +72,14 @@ class Windows(Objective):
         return cls(flow, samples, first, np.full(count, points - 1), False)
 
     def forward(self, items: Int[Tensor, " item"]) -> Float[Tensor, ""]:
-        cross, node, length = self.flow.crossing(), self.first[items], self.length[items]
+        cross, node = self.flow.crossing(), self.first.index_select(0, items)
         x, ends, nodes = self.values.index_select(0, node), [], []
         for crossed in range(self.longest):
             if crossed and self.ragged:
-                going = torch.nonzero(length > crossed)[:, 0]
+                going = torch.nonzero(self.length[items] > crossed)[:, 0]
                 if not len(going):
                     break
-                x, node, length = x[going], node[going], length[going]
+                x, node, items = x[going], node[going], items[going]
             if crossed and self.restart:
                 x = torch.where(self.seen[node], self.values[node], x)
             x, node = cross(x, node), node + 1
@@ -87,7 +87,8 @@ class Windows(Objective):
             nodes.append(node)
         if len(ends) > 1:
             x, node = torch.cat(ends), torch.cat(nodes)
-        return ((x - self.values.index_select(0, node)) * self.weights.index_select(0, node)).square().sum()
+        residuals = (x - self.values.index_select(0, node)) * self.weights.index_select(0, node)
+        return (residuals * residuals).sum()
 
     def control(self, items: Int[Tensor, " item"], loss: float) -> None:
         steps = torch.arange(self.longest, device=items.device)
@@ -100,7 +101,9 @@ class Classification(Objective):
 
     TOLERANCE = 1e-5  # of a tableau's error; far too little to move a point across the boundary
 
-    def __init__(self, flow: Flow, points: Float[Tensor, "point state"], labels: Float[Tensor, " point"], seed: int):
+    def __init__(
+        self, flow: Flow, points: Float[Tensor, "point state"], labels: Float[Tensor, " point"], seed: int
+    ) -> None:
         super().__init__(flow, len(points))
         self.points, self.labels = points, labels
         head = torch.empty(1, points.shape[1], dtype=torch.float64)

@@ -1,6 +1,7 @@
 """The one LightningModule, and the data module that numbers its batches."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -30,14 +31,18 @@ class Fit(LightningModule):
         descent: Descent | None = None,
         network: TrainedNetwork | None = None,
         settings: dict[str, Any] | None = None,
+        static: bool = False,
     ) -> None:
-        """`network` is the one that the descent trains. `settings` go into checkpoints, to tell what they resume."""
+        """`network` is the one that the descent trains. `settings` go into checkpoints, to tell what they resume.
+
+        With `static`, the problem's segments stand for the values of a function.
+        """
         super().__init__()
         self.automatic_optimization = False
         self.problem, self.descent, self.network, self.settings = problem, descent, network, settings
         self.objective = descent and descent.objective
         self.state: FitState | None = None
-        self.steps = 0
+        self.steps, self.static = 0, static
 
     @property
     def descending(self) -> bool:
@@ -60,7 +65,8 @@ class Fit(LightningModule):
         if self.problem is None:
             return self.network and self.network.frozen()
         if self.state is not None:
-            return verdict.current(self.problem, self.state)
+            equations = verdict.current(self.problem, self.state)
+            return equations and self._presented(equations)
         return self.unpruned()
 
     def unpruned(self) -> Equations | None:
@@ -69,7 +75,16 @@ class Fit(LightningModule):
             return self.network.expansion()
         if self.problem is None or self.state is None or self.state.unpruned is None:
             return None
-        return verdict.in_user_units(self.problem, self.state.unpruned)
+        return self._presented(verdict.in_user_units(self.problem, self.state.unpruned))
+
+    def conclusions(self) -> list[Equations]:
+        """The chosen equations, and then their ladder."""
+        assert self.problem is not None and self.state is not None
+        found = [verdict.conclude(self.problem, self.state), *verdict.ladder(self.problem, self.state)]
+        return [self._presented(equations) for equations in found]
+
+    def _presented(self, equations: Equations) -> Equations:
+        return replace(equations, static=True, starts=None, ends=None, noise=None) if self.static else equations
 
     def _coefficients(self, problem: Problem) -> Tensor | None:
         """The descent's π-net, expanded on the problem's monomials."""

@@ -1,0 +1,93 @@
+"""Gradients through explicit Runge-Kutta steps of a polynomial field, with no graph for autograd to record.
+
+With λ the gradient at a step's end, stage i's rate has the gradient μᵢ = h (bᵢ λ + Σⱼ aⱼᵢ νⱼ), where νⱼ = Jⱼᵀ μⱼ.
+The step's start has λ + Σ νᵢ, and the coefficients have Σ μᵢ monomials(stage i)ᵀ.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from polyode.fields.pinet import monomial_products
+from polyode.fields.polynomial import Monomials
+from polyode.fields.variables import VariableMap
+from polyode.solvers.integrate import Stages, integrate
+from polyode.solvers.segments import Segments, Substeps
+from polyode.solvers.tableaus import Tableau
+
+
+class PolynomialCrossing(torch.autograd.Function):
+    """`integrate`, for all the monomials up to a degree of variables that are states and inputs, but no features."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        x: Float[Tensor, "segment state"],
+        coefficients: Float[Tensor, "state monomial"],
+        monomials: Monomials,
+        variables: VariableMap,
+        segments: Segments,
+        tableau: Tableau,
+        substeps: Substeps | int,
+    ) -> Float[Tensor, "segment state"]:
+        trace: list[Stages] = []
+        values: list[Tensor] = []
+
+        def rates(x: Tensor, drive: Tensor | None) -> Tensor:
+            values.append(monomials(variables(x, drive)))
+            return torch.mm(coefficients, values[-1]).T
+
+        with torch.inference_mode():  # which makes each small operation cheaper
+            end = integrate(rates, x, segments, tableau, substeps, trace)
+        context.saved = substeps, coefficients, monomials, tableau, values, [substep.h for substep in trace]
+        return end.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Float[Tensor, "segment state"]) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        substeps, *saved = context.saved
+        order = substeps.order if isinstance(substeps, Substeps) else None
+        with torch.inference_mode():
+            start, coefficients = sweep(gradient if order is None else gradient[order], *saved)
+        return start.clone() if order is None else start[substeps.places], coefficients.clone(), *[None] * 5
+
+
+def sweep(
+    gradient: Float[Tensor, "segment state"],
+    coefficients: Float[Tensor, "state monomial"],
+    monomials: Monomials,
+    tableau: Tableau,
+    values: list[Float[Tensor, "monomial segment"]],
+    steps: list[Float[Tensor, "segment 1"]],
+) -> tuple[Float[Tensor, "segment state"], Float[Tensor, "state monomial"]]:
+    """From the last substep to the first. Each one's segments are a prefix of all of them."""
+    states, stages = len(coefficients), reversed(values)
+    columns, sources, powers = tables(monomials, tableau, states)
+    slopes, lower = coefficients.T.index_select(0, sources) * powers, len(sources) // states
+    adjoint, total = gradient.T.clone(memory_format=torch.contiguous_format), torch.zeros_like(coefficients)
+    for h in reversed(steps):
+        count = h.shape[0]
+        pulls = adjoint.new_zeros(len(columns) + 1, states, count)  # each ν, and then λ
+        under_way, lengths, flat, rows = adjoint[:, :count], h.T, pulls.flatten(1).T, pulls.unbind()
+        rows[-1].copy_(under_way)
+        for i, stage in zip(reversed(range(len(columns))), stages):
+            push = torch.mv(flat, columns[i]).view(states, count).mul_(lengths)
+            total.addmm_(push, stage.T)
+            torch.sum(torch.mm(slopes, push).view(states, lower, count).mul_(stage[:lower]), 1, out=rows[i])
+        torch.sum(pulls, 0, out=under_way)
+    return adjoint.T, total
+
+
+@lru_cache(maxsize=8)
+def tables(
+    monomials: Monomials, tableau: Tableau, states: int
+) -> tuple[tuple[Tensor, ...], Int[Tensor, " derivative"], Float[Tensor, "derivative 1"]]:
+    """Each stage's (aⱼᵢ, bᵢ). By state and lower monomial, the monomial whose derivative that is, and its factor."""
+    sources = monomial_products(monomials.exponents)[:, 1 : 1 + states].T
+    powers = np.take_along_axis(monomials.exponents.T[:states], sources, axis=1).astype(float)
+    arrays = (np.c_[tableau.a.T, tableau.b], sources.ravel(), powers.reshape(-1, 1))
+    columns, *rest = (torch.as_tensor(array, device=monomials.device) for array in arrays)
+    return columns.unbind(), rest[0], rest[1]
