@@ -79,7 +79,7 @@ def _is_several(x: Any, t: Any) -> bool:
         return True
     if _is_listed(t) and np.iterable(t[0]):
         return np.iterable(x[0])
-    return getattr(x[0], "ndim", 0) > 0 and not (_is_listed(t) and len(t) == len(x))
+    return getattr(x[0], "ndim", 0) > 0 and not (_is_listed(t) and len(t) == len(x) and len(set(map(np.size, x))) == 1)
 
 
 def _as_run(x: Any) -> Any:

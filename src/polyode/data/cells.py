@@ -30,9 +30,15 @@ def tidy(cell: object) -> str:
     return text.strip()
 
 
+def signed(cell: str) -> str:
+    """Accountants write -5 as (5) or 5-."""
+    negative = cell[-1:] in ")-" and re.fullmatch(r"\(([0-9][0-9.,' ]*)\)|([0-9][0-9.,' ]*)-", cell)
+    return "-" + (negative[1] or negative[2]) if negative else cell
+
+
 def filled(column: pd.Series) -> pd.Series:
     """The cells that hold something, as tidy text."""
-    cells = column.dropna().astype(object).map(tidy).astype(object)
+    cells = column.dropna().astype(object).map(lambda cell: signed(tidy(cell))).astype(object)
     return cells[np.array([not MISSING.fullmatch(cell) for cell in cells], dtype=bool)]
 
 
@@ -46,7 +52,7 @@ def is_numeric(column: pd.Series) -> bool:
     if column.dtype.kind != "O":
         return column.dtype.kind in "iufc"
     cells = sample(column)
-    return 3 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) >= len(cells)
+    return 5 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) >= len(cells)
 
 
 def place(column: pd.Series, row: int) -> str:
@@ -67,7 +73,7 @@ def numbers(column: pd.Series, decimal: str | None = ".") -> Float[np.ndarray, "
     if decimal == "," or not cells.str.fullmatch(_FLOAT).all():
         digits = _plain_digits(cells, decimal)
     for row in digits.index[~digits.str.fullmatch(_FLOAT, na=False).astype(bool)][:1]:
-        fix = "Correct it, or leave the cell empty."
+        fix = "Correct or empty the cell, or choose the states without that column."
         if decimal is None and re.fullmatch(grouped(","), cells[row]):
             fix = "Its comma may mark decimals or thousands: set data.decimal to ',' or '.'."
         raise InputError(

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from polyode.data.cells import is_numeric, numbers, place, tidy
 from polyode.data.clock import COUNTER_NAME, TIME_NAME, is_dated
 from polyode.data.names import listing, quote, unknown
-from polyode.data.rows import Rows
+from polyode.data.rows import MIN_STEPS, Rows
 from polyode.errors import InputError
 
 
@@ -48,12 +48,15 @@ def _labels(column: pd.Series) -> tuple[Int[np.ndarray, " row"], list[str]]:
     codes, found = pd.factorize(column)
     texts = [repr(float(label)).removesuffix(".0") if isinstance(label, float) else tidy(label) for label in found]
     merged, labels = pd.factorize(np.array(texts, dtype=object))
-    spelled: dict[str, str] = {}
-    for label in labels:  # short labels, such as the genotypes Aa and aa, may differ in case alone
-        if (other := spelled.setdefault(label.casefold().rstrip("."), label)) != label and (
-            len(label) > 2 or len(other) > 2
-        ):
-            raise InputError(f"Column {quote(column.name)} has both {listing([other, label])}. Spell each run one way.")
+    spelled: dict[str, int] = {}
+    counts = np.bincount(merged[codes])
+    for index, label in enumerate(labels):
+        other = spelled.setdefault(label.casefold().rstrip("."), index)
+        # Short labels, such as the genotypes Aa and aa, may differ in case alone, unless one is a stray.
+        if other != index and (max(len(label), len(labels[other])) > 2 or counts[[index, other]].min() <= MIN_STEPS):
+            raise InputError(
+                f"Column {quote(column.name)} has both {listing(labels[[other, index]])}. Spell each run one way."
+            )
     return merged[codes], list(labels)
 
 

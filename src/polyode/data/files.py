@@ -5,8 +5,10 @@ import io
 import warnings
 import zipfile
 from pathlib import Path
+from typing import Any
 
 from polyode.data.names import listing, quote, unknown
+from polyode.data.rows import MIN_STEPS
 from polyode.data.trajectories import MAX_COLUMNS, MAX_VALUES
 from polyode.errors import InputError
 
@@ -42,6 +44,13 @@ def _check_bytes(size: int) -> None:
         raise InputError(f"The file is past the limit of {MAX_BYTES >> 30} GB. Save fewer rows or columns.")
 
 
+def _holds_table(page: Any) -> bool:
+    """Whether it is visible and has more numbers near its top than a cover page has."""
+    page.reset_dimensions()
+    cells = (cell for row in page.iter_rows(max_row=100, max_col=50, values_only=True) for cell in row)
+    return page.sheet_state == "visible" and sum(str(cell).lstrip("-")[:1].isdigit() for cell in cells) > MIN_STEPS
+
+
 def _sheet_text(path: Path, sheet: str | int | None) -> tuple[str, str]:
     import openpyxl
 
@@ -50,7 +59,9 @@ def _sheet_text(path: Path, sheet: str | int | None) -> tuple[str, str]:
             _check_bytes(sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
             sheets = {page.title: page for page in openpyxl.load_workbook(file, read_only=True, data_only=True)}
             name = (
-                next(name for name in sheets if sheets[name].sheet_state == "visible") if sheet is None else str(sheet)
+                next(filter(lambda name: _holds_table(sheets[name]), sheets), [*sheets][0])
+                if sheet is None
+                else str(sheet)
             )
             if name not in sheets:
                 raise InputError(unknown("sheet", name, sheets))

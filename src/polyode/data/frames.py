@@ -4,7 +4,6 @@ import io
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -16,15 +15,16 @@ from polyode.data.trajectories import check_size
 from polyode.errors import InputError
 
 _BLANKS = ["", "NA", "N/A", "#N/A", "NaN", "nan"]  # the rest are found cell by cell, as "None" may label a run
+_BROKEN_CELL = re.compile(r'"(?<![^,;\t\n]")(?:[^"\n]|"")*+\n[^"]{0,1000}+"(?![^,;\t\n])')  # quoted, over several lines
 
 
 def read_frame(
-    path: Path, sheet: str | int | None, names: Sequence[str], decimal: str | None
+    path: Path, sheet: str | int | None, names: Sequence[str], decimal: str | None, stepped: bool
 ) -> tuple[pd.DataFrame, str | None, list[str]]:
-    """The table, its decimal mark, and notes on how it was found."""
+    """The table, its decimal mark, and notes on how it was found. If `stepped`, each row counts a step."""
     text, source = file_text(path, sheet)
-    layout = find_layout(text, "," if source else None)
-    layout = replace(layout, decimal=decimal or layout.decimal)
+    text = _BROKEN_CELL.sub(lambda cell: cell[0].replace("\n", " "), text)
+    layout = find_layout(text, "," if source else None, decimal)
     names = list(names) or _names(layout)
     if len(names) < layout.width or (len(names) > layout.width and len(names) != len(layout.header or ())):
         raise InputError(f"data.names has {len(names)} names, but the table has {layout.width} columns.")
@@ -39,7 +39,7 @@ def read_frame(
     if any(mark in text for mark in "#%/`"):
         text = re.sub(f"(?m)^{COMMENT.pattern}", "", text)
     check_size(text.count("\n"), len(names))
-    frame = _parse(text, layout, len(names))
+    frame = _without_blank_rows(_parse(text, layout, len(names)), text, layout, stepped)
     frame.columns = names
 
     notes = [source or f"separated by {SEPARATORS[layout.separator]}"]
@@ -51,7 +51,7 @@ def read_frame(
 
 def _names(layout: Layout) -> list[str]:
     header = layout.header
-    if header is None or len(header) < layout.width or (len(header) > layout.width and layout.separator == " "):
+    if header is None or len(header) != layout.width:
         cause = (
             f"The header names {len(header)} columns ({listing(header)}), but the rows have"
             if header
@@ -76,6 +76,7 @@ def _parse(text: str, layout: Layout, width: int) -> pd.DataFrame:
                 sep=r"\s+" if spaces else layout.separator,
                 header=None,
                 decimal="," if layout.decimal == "," != layout.separator else ".",
+                dtype=object if layout.decimal == "," == layout.separator else None,  # 1.234 may be a thousand
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 keep_default_na=False,
@@ -88,15 +89,26 @@ def _parse(text: str, layout: Layout, width: int) -> pd.DataFrame:
     frame.index = pd.RangeIndex(layout.first, layout.first + len(frame), name="line")
     for line in frame.index[frame.iloc[:, width:].notna().any(axis=1)][:1]:
         raise _too_wide(line, width)
-    frame = frame.iloc[1:, :width]
-    if (blank := frame.isna().all(axis=1)).any():
-        frame = frame[~blank]
-    if spaces and (short := frame.index[frame.iloc[:, -1].isna()]).size:
-        lines = text.split("\n")
-        for line in short:
-            if len(lines[line - layout.first - 1].split()) < width:
+    return frame.iloc[1:, :width]
+
+
+def _without_blank_rows(frame: pd.DataFrame, text: str, layout: Layout, stepped: bool) -> pd.DataFrame:
+    """Refuses empty cells that could shift the others into the wrong column or the wrong time."""
+    short = frame.index[frame.iloc[:, -1].isna()]
+    blank = short[frame.loc[short].isna().all(axis=1)]
+    if len(short) and (layout.separator == " " or (stepped and len(blank))):
+        lines = dict(enumerate(text.split("\n"), layout.first + 1))
+        for line in short if layout.separator == " " else ():
+            if 0 < len(lines[line].split()) < layout.width:
                 raise InputError(f"Line {line} lacks a value, and spaces do not show which. Write NA in its place.")
-    return frame
+        if stepped:
+            blank = blank[[not any(layout.cells(lines[line])) for line in blank]]
+            for line in blank:
+                if lines[line].strip() or frame.shape[1] == 1:
+                    raise InputError(
+                        f"Line {line} is empty, and may be a step in time or not. Write NA in it, or delete it."
+                    )
+    return frame.drop(blank) if len(blank) else frame
 
 
 def _too_wide(line: int, width: int) -> InputError:

@@ -4,7 +4,7 @@ import csv
 import re
 from dataclasses import dataclass
 
-from polyode.data.cells import MISSING, NUMBER, grouped, tidy
+from polyode.data.cells import MISSING, NUMBER, grouped, signed, tidy
 from polyode.data.clock import DATE
 from polyode.data.trajectories import check_size
 from polyode.errors import InputError
@@ -35,10 +35,14 @@ class Layout:
     def footer(self, text: str) -> int:
         """How many lines at the end are blank, notes or totals."""
         lines = text[-HEAD_CHARACTERS:].split("\n")[: -TAIL_LINES - 2 : -1]
-        for count, line in enumerate(lines):
+        labels = [next(filter(None, self.cells(line)), "") for line in lines]
+        for count, (line, label) in enumerate(zip(lines, labels)):
             cells = [cell for cell in self.cells(line) if cell]
-            is_note = not cells or not any(map(_is_value, cells)) or _SUMMARY.fullmatch(cells[0])
-            if not (is_note or COMMENT.fullmatch(line) or (cells[0][0].isalpha() and 2 * len(cells) < self.width)):
+            # A label that recurs is a run's, even if it is Max.
+            is_note = labels.count(label) == 1 and (
+                _SUMMARY.fullmatch(label) or (label[:1].isalpha() and 2 * len(cells) < self.width)
+            )
+            if any(map(_is_value, cells)) and not is_note and not COMMENT.fullmatch(line):
                 return count
         return 0
 
@@ -52,10 +56,10 @@ def split_line(line: str, separator: str) -> list[str]:
 
 
 def _is_value(cell: str) -> bool:
-    return len(cell) < 100 and bool(NUMBER.fullmatch(cell) or DATE.fullmatch(cell))
+    return len(cell) < 100 and bool(NUMBER.fullmatch(signed(cell)) or DATE.fullmatch(cell))
 
 
-def find_layout(text: str, separator: str | None = None) -> Layout:
+def find_layout(text: str, separator: str | None, decimal: str | None) -> Layout:
     lines = text[:HEAD_CHARACTERS].split("\n")
     lines = lines[: min(HEAD_LINES, len(lines) - (len(text) > HEAD_CHARACTERS))]
     if not lines:
@@ -67,18 +71,21 @@ def find_layout(text: str, separator: str | None = None) -> Layout:
     if not body:
         raise InputError(f"The file has no rows of numbers{' near its top' * (len(lines) == HEAD_LINES)}.")
     body = body[len(body) // 2 :]
-    width = max(index + 1 for row in body for index, cell in enumerate(row) if cell)
+    extents = sorted(max(index for index, cell in enumerate(row, 1) if cell) for row in body)
+    width = extents[-1]
     check_size(1, width)
     numeric = [k for k in range(width) if 4 * sum(k < len(row) and _is_value(row[k]) for row in body) >= len(body)]
     header, first = _header(rows, numeric or list(range(width)))
     comments = [line for line in lines[:first] if COMMENT.fullmatch(line)]
     if header is None and comments:  # as numpy.savetxt writes it
         header = split_line(re.sub(r"^\s*[#%/]+ *", "", comments[-1]), separator)
-    while header and not header[-1] and len(header) > width:
-        header = header[:-1]
-    if header and len(header) > width and separator != " " and len(header) <= max(map(len, body)):
-        width = len(header)  # the last columns are empty
-    return Layout(separator, header, first, width, _decimal([cell for row in rows[first:] for cell in row], separator))
+    if header and separator != " ":  # the last columns may be empty, and a stray cell adds none
+        while len(header) > width and not header[-1]:
+            header = header[:-1]
+        width = max(len(header), extents[(len(extents) - 1) // 2])
+    return Layout(
+        separator, header, first, width, decimal or _decimal([cell for row in rows[first:] for cell in row], separator)
+    )
 
 
 def _separator(lines: list[str]) -> str:
@@ -141,4 +148,6 @@ def _decimal(cells: list[str], separator: str) -> str | None:
         return "," if commas > points else "."
     if any("," in cell for cell in digits):
         return "," if separator == ";" else None
+    if separator == ";" and (dotted := [cell for cell in digits if re.fullmatch(grouped("."), cell)]):
+        raise InputError(f"The point in {dotted[0]} may mark decimals or thousands: set data.decimal to '.' or ','.")
     return "."

@@ -11,8 +11,9 @@ SHOWN = 12  # names in a message
 
 def quote(text: object) -> str:
     """Short, on one line, and free of control characters."""
-    shown = "".join(c if c.isprintable() else " " for c in str(text)[:81])
-    return f'"{shown[:77]}..."' if len(shown) > 80 else f'"{shown}"'
+    shown = str(text)
+    shown = f"{shown[:45]}...{shown[-45:]}" if len(shown) > 100 else shown
+    return '"' + "".join(c if c.isprintable() else " " for c in shown) + '"'
 
 
 def listing(names: Iterable[object]) -> str:

@@ -65,16 +65,17 @@ class Rows:
         spreads = None if errors is None else self.split(errors)
         data = Trajectories(self.split(self.t), self.split(x), inputs=inputs, errors=spreads, **names)
         if check:
-            self._check_fittable(x, data.names)
+            self._check_fittable(x, data)
         return data
 
-    def _check_fittable(self, x: Float[np.ndarray, "row state"], names: tuple[str, ...]) -> None:
+    def _check_fittable(self, x: Float[np.ndarray, "row state"], data: Trajectories) -> None:
         steps = np.diff(self.bounds) - np.bincount(self.run[self.repeats], minlength=len(self.bounds) - 1) - 1
         if steps.sum() < MIN_STEPS:
             raise InputError(f"Too few rows: a fit needs at least {MIN_STEPS + 1} different times.")
         if steps.min() < 1:
-            raise InputError(f"Too few rows: run {steps.argmin() + 1} has one time only. Leave it out.")
-        for name, low, high in zip(names, np.fmin.reduce(x), np.fmax.reduce(x)):
+            run = quote(data.labels[steps.argmin()]) if data.labels else steps.argmin()
+            raise InputError(f"Too few rows: run {run} has one time only. Leave it out.")
+        for name, low, high in zip(data.names, np.fmin.reduce(x), np.fmax.reduce(x)):
             if np.isnan(low):
                 raise InputError(f"The state {quote(name)} has no values. Leave it out.")
             if low == high:

@@ -84,7 +84,7 @@ def input_samples(u: Any, t: Float[np.ndarray, " time"], count: int | None) -> F
     if values.ndim < 2:
         samples = values.size == len(t) and count in (None, 1)
         values = values.reshape((-1, 1) if samples else (1, -1))
-        if count is None and not samples and values.size > FEW_CONSTANTS:
+        if count is None and not samples and values.size > min(FEW_CONSTANTS, max(1, len(t) // 2)):
             raise InputError(f"u has {values.size} values for {len(t)} times. For constants, give them as one row.")
     if values.ndim > 2 or len(values) not in (1, len(t)) or values.shape[1] != (count or values.shape[1]):
         raise InputError(f"u has the shape {np.shape(u) or values.shape}, not ({len(t)}, {count or 'inputs'}).")

@@ -77,7 +77,9 @@ def read_table(options: TableOptions, like: Trajectories | None = None) -> tuple
     from polyode.data.frames import read_frame
 
     path = Path(options.path).expanduser()
-    frame, decimal, form = read_frame(path, options.sheet, list(map(str, as_list(options.names))), options.decimal)
+    frame, decimal, form = read_frame(
+        path, options.sheet, list(map(str, as_list(options.names))), options.decimal, options.step is not None
+    )
     for name in frame.columns[frame.columns.duplicated()]:
         raise InputError(f"Two columns are named {quote(name)}. Rename one, or name them all with data.names=[...].")
     if frame.empty:

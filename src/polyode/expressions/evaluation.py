@@ -1,0 +1,82 @@
+"""The functions that an expression may call, and expressions as functions of arrays."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import sympy
+
+from polyode.data.names import quote
+from polyode.errors import InputError
+
+
+class Abs(sympy.Abs):
+    """|x| for real x. SymPy's own takes a plain symbol as complex, and its derivative is 0/0 at zero."""
+
+    @classmethod
+    def eval(cls, arg: sympy.Expr) -> sympy.Expr | None:
+        return abs(arg) if arg.is_Number else None
+
+    def _eval_derivative(self, x: sympy.Symbol) -> sympy.Expr:
+        return sign(self.args[0]) * self.args[0].diff(x)
+
+
+class sign(sympy.sign):
+    """The sign of a real x."""
+
+    def _eval_derivative(self, x: sympy.Symbol) -> sympy.Expr:
+        return sympy.S.Zero
+
+
+_SHARED = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "log")  # with NumPy and torch
+FUNCTIONS = {name: getattr(sympy, name) for name in (*_SHARED, "cot", "sqrt")}
+FUNCTIONS |= {"abs": Abs, "sign": sign, "ln": sympy.log, "log10": lambda x: sympy.log(x) / math.log(10)}
+
+
+def evaluator(expr: sympy.Expr, xp: Any) -> Callable[[Mapping[str, Any]], Any]:
+    """`expr`, or any derivative of it, as a function of its symbols' values by name. `xp` is numpy or torch."""
+    if not expr.args:
+        if expr.is_Symbol:
+            return operator.itemgetter(expr.name)
+        number = float(expr) if expr.is_extended_real else math.nan
+        return lambda values: number
+    operation, parts = _operation(expr, xp)
+    first, *others = (evaluator(part, xp) for part in parts)
+    if not others:
+        return lambda values: operation(first(values))
+    return lambda values: reduce(operation, (other(values) for other in others), first(values))
+
+
+def _operation(expr: sympy.Expr, xp: Any) -> tuple[Callable[..., Any], Iterable[sympy.Expr]]:
+    """The outermost operation, and its operands."""
+    if expr.is_Add:
+        return operator.add, expr.args
+    if expr.is_Pow:  # a Python float would raise, or turn complex, where NumPy gives NaN
+        return lambda base, power: (np.float64(base) if isinstance(base, int | float) else base) ** power, expr.args
+    if expr.is_Mul:
+        # The derivatives of xⁿ come as n xⁿ/x and xⁿ log x, which must not be 0/0 and 0 × ∞ at x = 0.
+        factors = list(expr.args)
+        for base in {factor.base for factor in factors if factor.is_Pow and not factor.exp.is_number}:
+            powers = [factor for factor in factors if factor.as_base_exp()[0] == base]
+            factors = [factor for factor in factors if factor not in powers]
+            factors = [factor.xreplace({sympy.log(base): _log_or_zero(base)}) for factor in factors]
+            factors.append(sympy.Pow(base, sum(factor.as_base_exp()[1] for factor in powers), evaluate=False))
+        return operator.mul, [*factors, sympy.S.One][: max(2, len(factors))]
+    name = type(expr).__name__.lower()
+    if name not in (*_SHARED, "abs", "sign", "cot", "_log_or_zero"):
+        raise InputError(f"{quote(name)} is not a function that polyode can evaluate.")
+
+    def function(x: Any) -> Any:
+        library = np if isinstance(x, int | float) else xp
+        if name == "_log_or_zero":
+            return library.log(x + (x == 0))
+        return 1 / library.tan(x) if name == "cot" else getattr(library, name)(x)
+
+    return function, expr.args
+
+
+class _log_or_zero(sympy.Function):
+    """log x, but 0 at x = 0."""
