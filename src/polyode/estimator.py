@@ -114,7 +114,7 @@ class PolyODE:
     @property
     def equations_(self) -> Equations:
         if not isinstance(self.model_, Equations):
-            raise Unavailable("This model is a network with no equations. It can simulate, score and plot.")
+            raise Unavailable("This model is a network with no equations. It can predict, simulate, score and plot.")
         return self.model_
 
     @property
@@ -174,13 +174,13 @@ class PolyODE:
 
     def predict(self, x: Any, u: Any = None, t: Any = 0.0) -> Any:
         """The rates at states `x`, as an array (point, state), or a list of them for a list of trajectories."""
-        equations = self.equations_
+        model = self.model_
         if isinstance(x, list) and x and np.ndim(x[0]) == 2:
             inputs, times = (each if isinstance(each, list) else [each] * len(x) for each in (u, t))
             return [self.predict(*run) for run in zip(x, inputs, times)]
-        if u is None and equations.inputs and set(equations.inputs) <= set(getattr(x, "columns", ())):
+        if u is None and model.inputs and set(model.inputs) <= set(getattr(x, "columns", ())):
             u = x
-        return equations.rates(by_name(x, list(equations.states)), by_name(u, list(equations.inputs)), t)
+        return model.rates(by_name(x, list(model.states)), by_name(u, list(model.inputs)), t)
 
     def simulate(self, x0: Any, t: Any, u: Any = None) -> np.ndarray:
         """(time, state) from one start, or (start, time, state) from rows of them. NaN after a blow-up, which warns."""

@@ -80,6 +80,8 @@ def test_the_blow_up_doubt():
     square, growth = equations("x", {("x", (2,)): 1}), equations("x", {("x", (1,)): 2})
     (doubt,) = review(as_fitted(square, [1 / 12], T), sampled(square, [[1 / 12]], T)).doubts
     assert doubt.kind == "blow-up" and "t = 12" in doubt.message
+    spiral = equations("xy", {("x", (3, 0)): 0.1, ("x", (0, 3)): -2, ("y", (3, 0)): 2, ("y", (0, 3)): 0.1})
+    assert review(as_fitted(spiral, [0.6, 0], T), sampled(spiral, [[0.6, 0]], T)).doubts
     assert not review(as_fitted(growth, [1], T), sampled(growth, [[1]], T)).doubts
     assert not review(as_fitted(lorenz(), [1, 1, 1], 5 * T), sampled(lorenz(), [[1, 1, 1]], 5 * T)).doubts
 

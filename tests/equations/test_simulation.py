@@ -128,6 +128,14 @@ def test_a_sawtooth_is_no_blow_up():
     assert lag().simulate([0], [0, 100], lambda t: t % 1)[-1, 0] == pytest.approx(exact, rel=1e-8)
 
 
+@pytest.mark.parametrize("count", [1, *BATCHES])
+def test_a_jump_in_the_field_is_crossed(count):
+    """Dry friction takes twice its strength off each half swing."""
+    terms = {("x", (0, 1, 0)): 1, ("v", (1, 0, 0)): -1, ("v", (0, 0, 1)): -0.01}
+    x = equations("xv", terms, ["sign(v)"]).simulate([[1, 0]] * count, np.pi * np.arange(21))[-1, :, 0]
+    np.testing.assert_allclose(np.abs(x), 1 - 0.02 * np.arange(21), rtol=1e-8)
+
+
 def test_time_as_a_variable():
     forced = equations("x", {("x", (0, 1)): 1}, ["cos(t)"])
     np.testing.assert_allclose(forced.simulate([0], 7 + T)[:, 0], np.sin(7 + T) - np.sin(7), atol=1e-9)

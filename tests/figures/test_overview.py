@@ -54,6 +54,14 @@ def test_hidden_states_logarithmic_times_and_many_points():
     assert fit_figure(robertson(), decades).axes[0].get_xscale() == "log"
 
 
+def test_a_long_record_shows_its_end():
+    t = np.linspace(0, 500, 5000)
+    noise = Noise(np.ones(2), np.zeros(2), np.zeros(2), np.array([[0, 7, 1], [0, 4990, 1]]))
+    axes = fit_figure(predation(noise=noise), sampled(predation(), [[1, 1]], t)).axes[1]
+    assert axes.get_xlim()[0] > 400 and "5,000" in axes.get_xlabel()
+    assert axes.lines[-1].get_xdata().tolist() == [t[4990]]
+
+
 class Page(HTMLParser):
     def __init__(self, source):
         super().__init__()

@@ -26,8 +26,8 @@ STIFF_STEPS = 1000  # steps still ahead, at the edge of stability, that make an 
 class Effort:
     """How hard one simulation tries. `evaluations` counts down, so that a simulation always ends."""
 
-    tolerance: float = 1e-12
-    evaluations: int = 5_000_000  # about a thousand turns of a chaotic orbit
+    tolerance: float = 3e-12  # any tighter, LSODA takes rounding for stiffness and needs ten times the evaluations
+    evaluations: int = 5_000_000  # about ten thousand turns of a chaotic orbit
     bound: float = 1e150  # a state beyond it has blown up; squares overflow soon after
     exhausted: bool = False
 

@@ -9,6 +9,8 @@ import sympy
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
+from polyode.errors import InputError
+
 MAX_DIGITS = 6  # more only clutters a printed equation; summary() and the exports have them all
 GREEK = dict(
     zip(
@@ -26,6 +28,8 @@ LATEX_ESCAPES = {
 
 def digits(value: float, std: float = math.nan, precision: int | None = None) -> str:
     """`value` to `precision` significant digits or, by default, as far as the first digit of its `std`."""
+    if precision is not None and precision not in range(1, 18):
+        raise InputError("precision is a number of significant digits, from 1 to 17.")
     count, exact = precision or MAX_DIGITS, True
     if not precision and value and math.isfinite(value) and std > 0:
         known = math.floor(math.log10(abs(value) + std)) - math.floor(math.log10(std)) + 1 if math.isfinite(std) else 0

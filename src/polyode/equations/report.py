@@ -52,7 +52,7 @@ def write_report(
     parts = [f"<h1>{title}</h1>", *(_verdict(equations) if equations else ["<p>A neural network: no equations.</p>"])]
     parts += _scores(score) if score else []
     for name, image in images.items():
-        heading, caption = map(escape, CAPTIONS.get(name, (name, "")))
+        heading, caption = map(escape, CAPTIONS.get(name, (name.replace("_", " ").capitalize(), "")))
         source = "data:image/png;base64," + base64.b64encode(image).decode()
         parts.append(f'<h2>{heading}</h2><figure><img alt="{heading}" src="{source}"><figcaption>{caption}')
         parts.append("</figcaption></figure>")

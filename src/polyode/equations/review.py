@@ -13,8 +13,9 @@ from polyode.equations.result import Doubt, Equations
 from polyode.equations.scoring import score
 from polyode.equations.simulation import solve
 
-GLANCE = 1500  # evaluations for the look ahead: a few milliseconds, and some twenty turns of an orbit
-GROWTH = 1e20  # over the data's size. Steady growth is no blow-up, and no record shows so much of it
+# Evaluations, and growth past the data's size. The first look takes a few milliseconds, for some twenty turns of an
+# orbit. Only a forecast that outgrows it gets the second, which tells a blow-up from steady growth.
+LOOKS = ((1200, 3.0), (50_000, 1e20))
 
 
 def review(equations: Equations, data: Trajectories) -> Equations:
@@ -24,11 +25,13 @@ def review(equations: Equations, data: Trajectories) -> Equations:
     if equations.static or equations.ends is None:
         return equations
     t, start = np.array([last, 2 * last - first]), equations.ends[:1]
-    size = max(np.nanmax(np.abs(data.values[0]), initial=0), np.abs(start).max())
-    effort = Effort(1e-4, GLANCE, min(GROWTH * size, Effort.bound))
-    _, reached = solve(NumpyField(equations), start, t, data.inputs[0] if data.inputs else None, effort)
-    if np.isinf(reached[0]) or effort.exhausted:
-        return equations
+    size = max(np.nanmax(np.abs(data.values[0]), initial=0), np.abs(start).max()) or 1.0
+    field, signal = NumpyField(equations), data.inputs[0] if data.inputs else None
+    for evaluations, growth in LOOKS:
+        effort = Effort(1e-4, evaluations, min(growth * size, Effort.bound))
+        _, reached = solve(field, start, t, signal, effort)
+        if np.isinf(reached[0]) or effort.exhausted:
+            return equations
     when = digits(reached[0], abs(reached[0] - last) / 20)
     message = (
         f"The forecast blows up, or leaves the model's domain, near {equations.time} = {when}. "
@@ -38,8 +41,11 @@ def review(equations: Equations, data: Trajectories) -> Equations:
 
 
 def with_ladder(equations: Equations, rungs: Sequence[Equations], data: Trajectories) -> Equations:
-    """Adds the simulation error, and the alternatives by size, each with its own. `equations` is one of them."""
-    chosen = replace(equations, simulation_error=score(equations, data).error, alternatives=())
+    """Adds the simulation error, if it is lacking, and the alternatives by size, of which `equations` is one."""
+    known = equations.simulation_error
+    chosen = replace(
+        equations, simulation_error=score(equations, data).error if known is None else known, alternatives=()
+    )
     others = [
         replace(review(rung, data), simulation_error=score(rung, data).error)
         for rung in rungs

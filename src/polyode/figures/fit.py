@@ -19,6 +19,7 @@ from polyode.figures.style import COLOURS, GREY, legend, limits, points, time_pa
 Truth = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (x0, t) to (time, state)
 
 AHEAD = 120  # memories that a forecast covers at most, unless told: twenty turns of an oscillation
+CROWDED = 0.2  # if so many memories are a smaller share of the data, the whole would be a blot: show only the end
 
 
 def shown_runs(score: Score) -> list[tuple[Run, str]]:
@@ -46,8 +47,15 @@ def fit_figure(
     until: float | None = None,
 ) -> Figure:
     """`held_out` is the tail of each trajectory, or other trajectories. The forecast ends at `until`."""
-    runs = shown_runs(score or scoring.score(model, data))
+    score, whole = score or scoring.score(model, data), data
+    rows = AHEAD * score.runs[0].record.memory
+    if rows < CROWDED * len(data.times[0]) and not model.hidden and not getattr(model, "known_starts", None):
+        data = _ends_of(data, rows)
+        score = scoring.score(model, data)
+    runs = shown_runs(score)
     figure, panels = time_panels(model.states, data)
+    if data is not whole:
+        panels[-1].set_xlabel(f"{panels[-1].get_xlabel()}    (the end of {len(whole.times[0]):,} samples)")
     key: dict[str, Artist] = {}
     seen: dict[int, list[np.ndarray]] = defaultdict(list)
     drawn: dict[int, list[np.ndarray]] = defaultdict(list)
@@ -75,10 +83,12 @@ def fit_figure(
             ends = getattr(model, "ends", None)
             last = ends[i] if ends is not None and len(ends) == len(data) else run.simulated[-1]
             ahead = _along(model, last, future, run.record)
-            line("forecast", future, ahead, colour, linestyle="--")
+            signal = run.record.signal
+            held = signal and not signal.function and signal.times[-1] < future[-1] and np.ptp(signal.values, 0).any()
+            line("forecast, inputs held" if held else "forecast", future, ahead, colour, linestyle="--")
             if i == 0 and isinstance(model, Equations) and model.covariance is not None and not model.static:
                 size = np.nanmax(np.abs(np.r_[ahead, fitted]), initial=0)
-                for k, (axes, *edges) in enumerate(zip(panels, *band(model, future, run.record.signal, size).mT)):
+                for k, (axes, *edges) in enumerate(zip(panels, *band(model, future, signal, size).mT)):
                     drawn[k] += edges
                     reach = 1e3 * (size or 1)  # stands for a blow-up: far outside the panel
                     shade = axes.fill_between(future, *np.clip(edges, -reach, reach), color=colour, alpha=0.2, lw=0)
@@ -87,9 +97,9 @@ def fit_figure(
                 for axes in panels:
                     key.setdefault("end of training data", axes.axvline(times[-1], color=GREY, ls=":", lw=1))
         if truth:
-            whole = np.r_[t, future[1:]]
-            line("true system", whole, truth(run.simulated[0], whole), GREY, linewidth=3.5, alpha=0.3, zorder=1.5)
-        for state, rows in _outliers(model, data, i).items():
+            both = np.r_[t, future[1:]]
+            line("true system", both, truth(run.simulated[0], both), GREY, linewidth=3.5, alpha=0.3, zorder=1.5)
+        for state, rows in _outliers(model, i, len(whole.times[i]) - len(times), len(times)).items():
             if state < len(panels):
                 marks = panels[state].plot(times[rows], data.values[i][rows, state], "x", color="black", markersize=6)
                 key.setdefault("outlier", marks[0])
@@ -119,6 +129,11 @@ def residual_figure(data: Trajectories, score: Score) -> Figure:
     return figure
 
 
+def _ends_of(data: Trajectories, rows: int) -> Trajectories:
+    times, values = tuple(t[-rows:] for t in data.times), tuple(x[-rows:] for x in data.values)
+    return replace(data, times=times, values=values, errors=None)
+
+
 def _future(record: Record, times: np.ndarray, until: float | None) -> np.ndarray:
     """Times from the end of the data: by default, as long again."""
     span = times[-1] - times[0]
@@ -135,11 +150,11 @@ def _along(model: Simulator, start: np.ndarray, t: np.ndarray, record: Record) -
     return follow(model, start[None], replace(record, times=t, memory=8))[0]
 
 
-def _outliers(model: Simulator, data: Trajectories, index: int) -> dict[int, np.ndarray]:
-    """For each state, the rows of one trajectory."""
+def _outliers(model: Simulator, index: int, skipped: int, count: int) -> dict[int, np.ndarray]:
+    """For each state, the rows of one trajectory, among the `count` that follow those skipped."""
     noise = getattr(model, "noise", None)
     if noise is None:
         return {}
-    runs, rows, states = noise.outliers.T
-    rows, states = (column[(runs == index) & (rows < len(data.times[index]))] for column in (rows, states))
+    runs, rows, states = (noise.outliers - [0, skipped, 0]).T
+    rows, states = (column[(runs == index) & (rows >= 0) & (rows < count)] for column in (rows, states))
     return {int(state): rows[states == state] for state in np.unique(states)}

@@ -64,12 +64,12 @@ def plain(text: str) -> str:
 
 
 def points(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str, **options: Any) -> Artist:
-    """Data, thinned if there are many, and the smaller the more."""
+    """Data, thinned if there are many, and the more, the smaller and paler."""
     measured = np.flatnonzero(np.isfinite(x + y))
     if len(measured) > MAX_POINTS:  # at random, since a stride may beat against an oscillation
         measured = np.random.default_rng(0).choice(measured, MAX_POINTS, replace=False)
     size = float(np.clip(40 / np.sqrt(len(measured) + 1), 1.5, 4.5))
-    style = {"markersize": size, "markeredgewidth": 0.6, "alpha": 0.75, **options}
+    style = {"markersize": size, "markeredgewidth": 0.6, "alpha": 0.15 + size / 7, **options}
     return axes.plot(x[measured], y[measured], "o", color=colour, **style)[0]
 
 
