@@ -66,6 +66,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read, form):
     ("text", "options", "cause"),
     [
         (CLEAN.replace("3.5", "about 3"), {}, '"a" has "about 3" in line 4'),
+        (CLEAN.replace("1.5,1200", "bad,lost"), {}, '"bad" in line 2'),
         (CLEAN.replace("3.5", "inf"), {}, '"a" is infinite'),
         (CLEAN.replace("3.5", "3,5"), {}, "Line 4 has more"),
         (CLEAN.replace("3.5,", "").replace(",", " "), {}, "Line 4 lacks"),
@@ -114,6 +115,7 @@ def test_missing_and_oversized_files(read, tmp_path, monkeypatch):
         ("%m/%d/%y %I:%M %p", "2024-01-30T11", "h", "h"),
         ("%d.%m.%Y", "2024-01-01", "D", "days"),
         ("%d %b %Y", "2024-05-30", "D", "days"),
+        ("%d %b %Y %H:%M", "2024-05-31T22", "h", "h"),
         ("%H:%M:%S", "2024-01-01T09:58", "m", "min"),
     ],
 )
@@ -122,6 +124,14 @@ def test_dates_state_their_unit(read, form, start, step, unit):
     data, reading = read(with_times(*(date.strftime(form) for date in dates)))
     assert (data.times[0] - data.times[0][0]).tolist() == TIMES
     assert data.time_unit == unit and unit in reading.lines()[1]
+
+
+@pytest.mark.parametrize(("header", "form", "step"), [("Date,Time", "%Y-%m-%d,%H:%M", "h"), ("date", "%Y%m%d", "D")])
+def test_dates_in_two_columns_or_as_whole_numbers(read, header, form, step):
+    dates = (np.datetime64("2024-01-30T22", "s") + np.array(TIMES, f"m8[{step}]")).tolist()
+    assert (
+        read(with_times(*(date.strftime(form) for date in dates)).replace("when", header))[0].times[0].tolist() == TIMES
+    )
 
 
 def test_options_settle_what_is_ambiguous(read):

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,7 @@ def is_numeric(column: pd.Series) -> bool:
     if column.dtype.kind != "O":
         return column.dtype.kind in "iufc"
     cells = sample(column)
-    return 5 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) >= len(cells)
+    return 5 * sum(bool(NUMBER.fullmatch(cell.lstrip("<>≤≥~ "))) for cell in cells) >= len(cells)
 
 
 def place(column: pd.Series, row: int) -> str:
@@ -68,10 +69,13 @@ def numbers(column: pd.Series, decimal: str | None = ".") -> Float[np.ndarray, "
     """The column's values, NaN where missing. With no known `decimal` mark, a number such as 1,234 is refused."""
     if column.dtype.kind in "iufb":
         return column.to_numpy(dtype=float, na_value=np.nan)
+    if decimal != "," and column.dtype.kind == "O":
+        with suppress(TypeError, OverflowError):  # plain numbers, among words for "missing", need no more than pandas
+            plain = pd.to_numeric(column.astype(object), errors="coerce")
+            if plain.dtype.kind in "iufb" and filled(column[plain.isna()].drop_duplicates()).empty:
+                return numbers(plain)
     cells = filled(column.reset_index(drop=True))
-    digits = cells
-    if decimal == "," or not cells.str.fullmatch(_FLOAT).all():
-        digits = _plain_digits(cells, decimal)
+    digits = _plain_digits(cells, decimal)
     for row in digits.index[~digits.str.fullmatch(_FLOAT, na=False).astype(bool)][:1]:
         fix = "Correct or empty the cell, or choose the states without that column."
         if decimal is None and re.fullmatch(grouped(","), cells[row]):
@@ -86,6 +90,7 @@ def numbers(column: pd.Series, decimal: str | None = ".") -> Float[np.ndarray, "
 
 def _plain_digits(cells: pd.Series, decimal: str | None) -> pd.Series:
     """Without thousands marks and a unit that every cell has. Anything else that is wrong stays in."""
+    cells = cells.str.replace("(?i)^true$", "1", regex=True).str.replace("(?i)^false$", "0", regex=True)
     parts = cells.str.extract(f"(?i)^{NUMBER.pattern.removeprefix('(?i)')}$").fillna("")
     unit = parts["currency"] + parts["unit"]
     usual = unit.mode()[0] if len(unit) else ""

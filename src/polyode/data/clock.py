@@ -19,7 +19,7 @@ TIME_NAME = re.compile(
     rf"|secs?|seconds?|minutes?|hours?|days?|weeks?|months?|years?)(?:[ _./,]+(?:in )?(?:{_UNITS})s?| ?[(\[].*[)\]])?"
 )
 COUNTER_NAME = re.compile(r"(?i)#|index|idx|id|no\.?|nr\.?|row(?:names?|[ _]?id)?|obs|sample|unnamed: \d+|column \d+")
-_CLOCK = r"\d{1,4}:\d\d(?::\d\d(?:[.,]\d+)?)?"
+_CLOCK = r"\d{1,4}:\d\d(?::\d\d)?(?:[.,]\d+)?"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = re.compile(
     rf"(?i)\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}(?:[ T,].*)?|\d{{4}}-\d\d|{_CLOCK}(?: ?[ap]m)?"
@@ -29,11 +29,23 @@ DATE = re.compile(
 
 def is_dated(column: pd.Series) -> bool:
     if column.dtype.kind != "O":
-        return column.dtype.kind in "mM"
+        packed = str(column.name).lower() == "date" and column.dtype.kind in "if" and column.between(1e7, 3e7).all()
+        return column.dtype.kind in "mM" or bool(packed)  # 20240131
     cells = sample(column)
     return isinstance(column.dtype, pd.PeriodDtype) or 2 * sum(bool(DATE.fullmatch(cell)) for cell in cells) > len(
         cells
     )
+
+
+def join_date_and_clock(frame: pd.DataFrame) -> pd.DataFrame:
+    """Loggers write `Date` and `Time` apart. The two together take the place of `Time`."""
+    found = {name.lower(): name for name in frame if name.lower() in ("date", "time") and frame[name].dtype.kind == "O"}
+    if len(found) < 2 or not all(is_dated(frame[name]) for name in found.values()):
+        return frame
+    date, clock = (frame[found[name]].astype(str).str.strip() for name in ("date", "time"))
+    if not re.match(_CLOCK, str(clock.iloc[0])):
+        return frame
+    return frame.drop(columns=found["date"]).assign(**{found["time"]: date.str.removesuffix(" 00:00:00") + " " + clock})
 
 
 def find_time(frame: pd.DataFrame, run: Int[np.ndarray, " row"], fix: str, decimal: str | None = ".") -> str:
@@ -42,7 +54,7 @@ def find_time(frame: pd.DataFrame, run: Int[np.ndarray, " row"], fix: str, decim
 
     def steps(name: str) -> np.ndarray:
         t = frame[name]
-        t = np.arange(len(t)) * (t.nunique() > 1) if is_dated(t) else numbers(t, decimal)
+        t = np.arange(len(t)) * (t != t.iloc[0]).any() if is_dated(t) else numbers(t, decimal)
         return np.diff(t[order])[np.diff(run[order]) == 0]
 
     usable = [name for name in frame if is_dated(frame[name]) or is_numeric(frame[name])]
@@ -96,10 +108,16 @@ def _stamps(column: pd.Series, date_format: str | None) -> pd.Series:
         return column.dt.to_timestamp()
     if column.dtype.kind in "mM":
         return column
+    if column.dtype.kind in "if":
+        column, date_format = column.astype(str).str.removesuffix(".0"), date_format or "%Y%m%d"
+    iso = not date_format and _formats(str(column.iloc[0])) == ["ISO8601"]
+    if iso and (dates := _dates(column, "ISO8601")).notna().all():  # no cell needs tidying
+        return dates
     cells = filled(column.reset_index(drop=True))
     if not date_format and cells.str.fullmatch(_CLOCK).all():
         parts = cells.str.replace(",", ".").str.split(":", expand=True).astype(float).fillna(0)
-        seconds = parts @ np.array([3600, 60, 1])[: parts.shape[1]]
+        stopwatch = parts.shape[1] == 2 and cells.str.contains("[.,]").any()  # 1:02.5 is minutes and seconds
+        seconds = parts @ np.array([3600, 60, 1])[int(stopwatch) :][: parts.shape[1]]
         if (seconds.diff() < -12 * 3600).any() and seconds.max() < 24 * 3600:
             raise InputError(f"The clock in column {quote(column.name)} seems to pass midnight. Add the dates to it.")
         return pd.to_timedelta(seconds, unit="s").reindex(range(len(column)))

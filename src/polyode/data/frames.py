@@ -37,7 +37,7 @@ def read_frame(
     footer = [line for line in text[end:].split("\n") if any(layout.cells(line))]
     text = text[start:end]
     if any(mark in text for mark in "#%/`"):
-        text = re.sub(f"(?m)^{COMMENT.pattern}", "", text)
+        text = re.sub(f"\n{COMMENT.pattern}", "\n", text)
     check_size(text.count("\n"), len(names))
     frame = _without_blank_rows(_parse(text, layout, len(names)), text, layout, stepped)
     frame.columns = names
@@ -55,7 +55,7 @@ def _names(layout: Layout) -> list[str]:
         cause = (
             f"The header names {len(header)} columns ({listing(header)}), but the rows have"
             if header
-            else "There is no header for the columns, which are"
+            else "No header names the columns, of which there are"
         )
         raise InputError(f"{cause} {layout.width}. Name them all with data.names=[...].")
     header = [" ".join("".join(c if c.isprintable() else " " for c in name).split()) for name in header]

@@ -123,7 +123,7 @@ def _header(rows: list[list[str]], numeric: list[int]) -> tuple[list[str] | None
         above = [i for i in range(end) if words[i] and all(cells[i])][-1:]
     if not above:
         return None, next(i for i in range(end + 1) if 2 * values[i] > len(numeric) or i == end)
-    at = above[-1]
+    at = next((i for i in reversed(above) if not _is_value(cells[i][0])), above[-1])
     first = next((i for i in range(at + 1, end) if values[i]), end)
     if at - 1 in above and len(set(cells[at - 1]) - {""}) == len(numeric):
         shown = [cell for cell in cells[at] if cell]

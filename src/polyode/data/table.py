@@ -73,6 +73,7 @@ class Reading:
 def read_table(options: TableOptions, like: Trajectories | None = None) -> tuple[Trajectories, Reading]:
     """With `like`, the table is a test record: its states and inputs take the names that they have there, in order."""
     from polyode.data.cells import numbers
+    from polyode.data.clock import join_date_and_clock
     from polyode.data.columns import column_named, not_a_state, runs_of
     from polyode.data.frames import read_frame
 
@@ -84,6 +85,8 @@ def read_table(options: TableOptions, like: Trajectories | None = None) -> tuple
         raise InputError(f"Two columns are named {quote(name)}. Rename one, or name them all with data.names=[...].")
     if frame.empty:
         raise InputError("The file has no rows of numbers.")
+    if "date" not in [str(name).lower() for name in (options.time, *as_list(options.group))]:
+        frame = join_date_and_clock(frame)
 
     def named(given: Any) -> list[str]:
         return [column_named(name, frame) for name in as_list(given)]
@@ -149,7 +152,7 @@ def _time(
     fix = "Set data.time=NAME or, if the rows are evenly spaced, data.step=SIZE."
     name = find_time(frame, run, fix, decimal) if options.time is None else column_named(options.time, frame)
     t, unit, origin = times(frame[name], unit, decimal, options.date_format)
-    span = f"{t.min():g} to {t.max():g} {unit}".strip() + f" since {origin}" * bool(origin)
+    span = f"{t.min():.10g} to {t.max():.10g} {unit}".strip() + f" since {origin}" * bool(origin)
     return t, name, unit, f"Time: {quote(name)}, {span}"
 
 

@@ -17,6 +17,7 @@ MAX_DEPTH = 30  # brackets and powers inside one another
 MAX_CALLS = 5  # functions and exponents inside one another: SymPy's time is exponential in this
 MAX_EXPONENT = 100  # of anything but a number
 MAX_EXPANSION = 5000  # terms, once multiplied out
+MAX_OPERAND = 300  # terms in the real and imaginary parts of a function's argument, which SymPy may multiply out
 
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 WORD = rf"[^\W\d{_RAISED}][^\W{_RAISED}]*"
@@ -156,7 +157,10 @@ class _Parser:
             inner = self.nested(self.atom)
             if inner.is_number:
                 return sympy.Float(self.value(FUNCTIONS[text](sympy.Symbol("x")), x=self.value(inner)))
-            return self.bounded(FUNCTIONS[text](inner))
+            if text == "exp":  # which SymPy turns into a power, if it holds a logarithm
+                for term in sympy.Add.make_args(inner):
+                    self.exponent(term.as_coeff_Mul()[0] if term.has(sympy.log) else sympy.S.One)
+            return self.bounded(FUNCTIONS[text](self.operand(inner)))
         if kind == "word" and text in ("pi", "π") and text not in self.names:
             return sympy.pi
         if text in self.names or (self.free and text[-1] != "'"):
@@ -182,9 +186,18 @@ class _Parser:
                 value = self.value(sympy.Pow(*sympy.symbols("x y")), x=self.value(base), y=power)
                 if abs(power) > MAX_EXPONENT or not exponent.is_Integer:
                     return sympy.Float(value)
-        if abs(exponent.as_coeff_Add()[0]) > MAX_EXPONENT:
+        self.exponent(exponent)
+        return self.bounded(base**exponent if exponent.is_Integer else self.operand(base) ** self.operand(exponent))
+
+    def exponent(self, exponent: sympy.Expr) -> int:
+        if (power := abs(exponent.as_coeff_Add()[0])) > MAX_EXPONENT:
             raise self.error(f"an exponent is past the limit of {MAX_EXPONENT}.")
-        return self.bounded(base**exponent)
+        return int(power)
+
+    def operand(self, expr: sympy.Expr) -> sympy.Expr:
+        if _complex_terms(expr) > MAX_OPERAND:
+            raise self.error("what a function or a root is taken of is too intricate. Write it more simply.")
+        return expr
 
     def bounded(self, expr: sympy.Expr) -> sympy.Expr:
         self.terms(expr)
@@ -199,10 +212,21 @@ class _Parser:
         sizes = [self.terms(arg) for arg in expr.args]
         size = sum(sizes) if expr.is_Add else math.prod(sizes) if expr.is_Mul else 1
         if expr.is_Pow:
-            power = int(abs(expr.exp.as_coeff_Add()[0]))
-            if power > MAX_EXPONENT:
-                raise self.error(f"an exponent is past the limit of {MAX_EXPONENT}.")
+            power = self.exponent(expr.exp)
             size = math.comb(sizes[0] + power - 1, power)
         if size > MAX_EXPANSION:
             raise self.error(f"it multiplies out to more than the limit of {MAX_EXPANSION:,} terms.")
         return size
+
+
+def _complex_terms(expr: sympy.Expr) -> int:
+    """Roughly how many terms `expr` has once each symbol is split into a real and an imaginary part."""
+    if expr.is_Atom:
+        return 1 + expr.is_Symbol
+    sizes = [_complex_terms(arg) for arg in expr.args]
+    if expr.is_Pow and expr.exp.is_Integer:
+        power = abs(int(expr.exp))
+        return math.comb(sizes[0] + power - 1, power)
+    if expr.is_Add or expr.is_Mul:
+        return sum(sizes) if expr.is_Add else math.prod(sizes)
+    return sum(sizes) * (20 if expr.func in (sympy.sinh, sympy.cosh, sympy.tanh) else 2)
