@@ -1,17 +1,122 @@
-"""What the data do not settle."""
+"""What the data do not settle, as probabilities and in plain words."""
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
+from polyode.equations.notation import PLAIN
 from polyode.equations.result import Doubt, Equations
-from polyode.fitting.gauss_newton import Point
+from polyode.fitting.families import LibraryFamily
+from polyode.fitting.moves import Subset
 from polyode.fitting.problem import Problem
 from polyode.fitting.state import Contender
+from polyode.fitting.subsets import NEAR
+
+SURE = 0.9  # a chosen term less probable than this is in doubt
+POSSIBLE = 0.4  # and so is the absence of one more probable than this
+SYSTEMATIC = 2.0  # residuals inflated less than this pass for noise
+VISIBLE = 0.01  # a systematic miss of this share of the spread shows in a plot
+SERIES = 1e-5  # a smaller one still counts, down to this, if the model's highest terms suggest a truncated series
+NAMED = 4  # terms in one message
 
 
 def probabilities(problem: Problem, best: Contender) -> Float[np.ndarray, "state monomial"]:
-    return None
+    """That each term belongs: the posterior mass of the models that have it, among those the search met."""
+    if not isinstance(problem.family, LibraryFamily):
+        return (problem.family.coefficients(best.fit.active, best.fit.theta) != 0).astype(float)
+    own = best.ranked[best.fit.subset]
+    # The chosen model beat every rival that was refitted, so a better linear score is no better than a tie.
+    odds = {subset: np.exp(min(own - score, 0) / 2) for subset, score in best.ranked.items() if score < own + 2 * NEAR}
+    return sum(_terms(problem, subset) * value for subset, value in odds.items()) / sum(odds.values())
 
 
-def doubts_of(point: Point, best: Contender, equations: Equations) -> tuple[Doubt, ...]:
-    return ()
+def doubts_of(problem: Problem, best: Contender, equations: Equations) -> tuple[Doubt, ...]:
+    messages = {
+        "unexplained": _unexplained(problem, best, equations),
+        "rivals": _twins(problem, best, equations) or _rivals(equations),
+        "unidentified": _unidentified(equations),
+    }
+    return tuple(Doubt(kind, message) for kind, message in messages.items() if message)
+
+
+def _unexplained(problem: Problem, best: Contender, equations: Equations) -> str:
+    noise, own = best.fit.noise, problem.measured
+    if problem.method.objective == "segments":  # its noise is all drift, and only correlation marks the model's error
+        miss = (noise.total / problem.spread)[own].max()
+    else:
+        miss = (noise.total / problem.spread)[own].max() if noise.tight else np.inf
+    degrees = problem.model.exponents.sum(axis=1)
+    used = degrees[equations.coefficients.any(axis=0)].max(initial=0)
+    given = not isinstance(problem.family, LibraryFamily)
+    limit = SERIES if used >= min(degrees.max(), 4) and not given else VISIBLE
+    if miss < np.inf and (best.yardstick.inflation < SYSTEMATIC or miss < limit):
+        return ""
+    if miss == np.inf and (noise.drift / problem.spread).max() < SERIES:
+        return ""
+    how = (
+        "no one solution follows them"
+        if miss == np.inf
+        else f"it misses them systematically, by {100 * miss:.2g}% of their spread"
+    )
+    if given:
+        return f"The given model does not explain the data: {how}. A term, a state or an input may be missing."
+    return (
+        f"No polynomial model explains the data. Of the best one, {how}. A state or an input may be missing "
+        "(for an oscillating signal, try order=2), the degree may be too low, or a term may not be polynomial."
+    )
+
+
+def _twins(problem: Problem, best: Contender, equations: Equations) -> str:
+    """Where the data lie on a curve or surface, a term can be traded for others with no loss at all."""
+    if not best.twin:
+        return ""
+    own, other = _terms(problem, best.fit.subset), _terms(problem, best.twin)
+    if not (own & ~other).any():
+        return ""
+    return (
+        f"Several models fit equally well: along these data, {_named(equations, own & ~other)} can be traded for "
+        f"{_named(equations, other & ~own) or 'a change in the other terms'}. The data lie on one curve or surface, "
+        "as a single orbit or a conserved total does. A run from a different start would tell the models apart."
+    )
+
+
+def _rivals(equations: Equations) -> str:
+    assert equations.probability is not None
+    chosen, probability = equations.coefficients != 0, equations.probability
+    weak, likely = chosen & (probability < SURE), ~chosen & (probability > POSSIBLE)
+    if not (weak.any() or likely.any()):
+        return ""
+    others = ~chosen & (probability >= min(POSSIBLE, max(probability[~chosen].max(initial=0), 0.05)))
+    parts = [f"{_named(equations, weak)} may not belong"] * int(weak.any())
+    parts += [f"{_named(equations, others)} may be missing"] * int(others.any())
+    return f"Several models fit about equally well: {', and '.join(parts)}. The ladder of alternatives shows them."
+
+
+def _unidentified(equations: Equations) -> str:
+    lost = np.isinf(equations.stds())
+    terms = np.zeros(equations.coefficients.shape, dtype=bool)
+    terms[equations.coefficients != 0] = lost[: equations.size]
+    constants = [PLAIN.name(name) for name, gone in zip(equations.constants, lost[equations.size :]) if gone]
+    if not lost.any():
+        return ""
+    return (
+        f"The data cannot identify {', '.join(constants) or _named(equations, terms)}: other values fit just as well. "
+        "Give one of them a value, or measure more."
+    )
+
+
+def _terms(problem: Problem, subset: Subset) -> Bool[np.ndarray, "state monomial"]:
+    family, active = problem.library, list(subset)
+    terms = family.offset != 0
+    np.logical_or.at(terms.T, family.monomial[active], family.direction[active] != 0)
+    return terms
+
+
+def _named(equations: Equations, terms: Bool[np.ndarray, "state monomial"]) -> str:
+    places, variables = np.argwhere(terms), equations.variables
+    names = [
+        f"{PLAIN.monomial(variables, equations.exponents[j].tolist()) or 'a constant'} in "
+        f"{PLAIN.derivative(equations.states[i], equations.time)}"
+        for i, j in places[:NAMED]
+    ]
+    names += [f"{len(places) - NAMED} more"] * (len(places) > NAMED)
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -8,13 +8,15 @@ import torch
 from jaxtyping import Float
 
 from polyode.fitting.elimination import Reduction
-from polyode.fitting.families import Columns, LibraryFamily
+from polyode.fitting.families import Columns
 from polyode.fitting.gauss_newton import Fit, least_squares
+from polyode.fitting.moves import Scoring
 from polyode.fitting.noise import Noise
 from polyode.fitting.problem import Problem
-from polyode.fitting.subsets import Scoring
 
 EFFECT = 0.01  # a term that belongs is expected to move a state by at least about this share of its spread
+HIGH_DEGREES = np.arange(3, 6)
+DEGREE_PRICE = 6.0  # where the degree is open, each above the second needs odds of 20 to 1 beyond its terms' own price
 FEWEST = 20  # however alike the residuals are, they count as this many independent ones
 REQUIRED = 1e7  # the price of lacking a required term: more than any fit can gain
 
@@ -27,18 +29,17 @@ class Yardstick:
     inflation: float = 1.0
 
     @classmethod
-    def of(cls, problem: Problem, noise: Noise, inflation: float = 1.0, count: float = 0) -> "Yardstick":
+    def of(cls, problem: Problem, noise: Noise, inflation: float = 1.0) -> "Yardstick":
         """A term's price is its Occam factor: log n as in BIC, and more when the noise is far below any real term."""
         sharpness = np.exp(np.log(problem.spread / noise.total)[problem.measured].mean())
-        return cls(np.log((count or problem.count) + 1) + np.log1p((EFFECT * sharpness) ** 2), inflation)
+        return cls(np.log(problem.count + 1) + np.log1p((EFFECT * sharpness) ** 2), inflation)
 
     def score(self, problem: Problem, fit: Fit) -> float:
-        if not isinstance(problem.family, LibraryFamily):
-            return fit.deviance
-        prices = self.scoring(problem, fit.active, np.zeros_like)
-        present = prices.groups.any(axis=0)
-        price = prices.by_size[len(fit.active)] + prices.by_column.sum() + prices.by_group[present].sum()
-        return fit.deviance / self.inflation + price
+        return fit.deviance / self.inflation + self.price(problem, fit.active)
+
+    def price(self, problem: Problem, active: Columns) -> float:
+        prices = self.scoring(problem, active, np.zeros_like).given(np.arange(len(active)), active[:0])
+        return prices.by_size[0] * prices.base
 
     def scoring(self, problem: Problem, columns: Columns, misfit: Callable, count: float = 0) -> Scoring:
         """For subsets of `columns`. A monomial is paid for once, however many equations use it.
@@ -51,19 +52,24 @@ class Yardstick:
         order = library.order[columns[first]]
         groups = [family.monomial[columns, None] == monomials, *(np.isin(columns, g) for g in library.required)]
         by_group = np.r_[2 * np.log(family.peers[order]) + order, np.full(len(library.required), -REQUIRED)]
+        if library.open_degree:
+            groups.append(library.exponents[family.monomial[columns]].sum(axis=1, keepdims=True) >= HIGH_DEGREES)
+            by_group = np.r_[by_group, np.full(len(HIGH_DEGREES), DEGREE_PRICE)]
         by_column = self.per_term + 2 * np.log(family.sharers[family.monomial[columns]])
         if library.reactions:  # of reactions that fit alike, the one that moves fewer molecules
             by_column += 0.1 * np.abs(family.bulk[columns] - 2)
+        # k terms leave n - k degrees of freedom, so each further one gains n / (n - k) times its due by chance.
         k, count = np.arange(len(columns) + 2), count or problem.count
-        few = 2 * k * (k + 1) / np.maximum(count - k - 1, 0.5)  # the small-sample correction of AICc
-        by_size = np.where(k < max(count, len(library.required) + 1), few, np.inf) + REQUIRED * len(library.required)
+        by_size = np.where(k < max(count, len(library.required) + 1), count / np.maximum(count - k - 1, 0.5), np.inf)
         return Scoring(
             lambda squares: misfit(squares) / self.inflation,
             by_size,
+            REQUIRED * len(library.required),
             by_column,
             np.column_stack(groups).astype(float),
             by_group,
             family.signs[columns],
+            library.order[columns],
         )
 
 
@@ -85,6 +91,15 @@ def inflation_of(problem: Problem, reduction: Reduction) -> float:
     by_node[1:] += scores[len(samples.y) :]
     variance = float(rest.square().sum()) / max(problem.count - kept.sum(), 1)
     return float(np.clip(_long_run_variance(by_node) / (variance + 1e-300), 1, problem.count / FEWEST))
+
+
+def redundancy(problem: Problem, rigid: Fit, drifting: Fit) -> float:
+    """The inflation of a rigid fit's residuals, from how much better they are predicted with drift.
+
+    For a first-order autoregression the gain in deviance is -log(1 - ρ²) a sample, and the inflation (1 + ρ)/(1 - ρ).
+    """
+    rho = np.sqrt(-np.expm1(-max(rigid.deviance - drifting.deviance, 0) / problem.count))
+    return float(min((1 + rho) / (1 - rho + 1e-300), max(problem.count / FEWEST, 1)))
 
 
 def _long_run_variance(scores: Float[torch.Tensor, "node column"]) -> float:

@@ -2,11 +2,17 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from polyode.errors import InputError
+from polyode.fitting.evidence import Yardstick, inflation_of, redundancy
+from polyode.fitting.families import LibraryFamily
 from polyode.fitting.gauss_newton import Point
 from polyode.fitting.problem import Problem
-from polyode.fitting.settling import polish
-from polyode.fitting.state import FitState, Task
+from polyode.fitting.selection import Neighbourhood
+from polyode.fitting.settling import polish, stiffen
+from polyode.fitting.state import Contender, FitState, Task
+from polyode.fitting.twins import twin_of
 
 
 def finish(problem: Problem, state: FitState, task: Task) -> FitState:
@@ -15,5 +21,27 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
             "The model blows up, or is undefined, on the data from every start. "
             "Check the equations and the fixed terms, or give prior.guesses for the constants."
         )
-    point = polish(Point.at(problem, state.best.fit))
-    return replace(state, best=replace(state.best, fit=point.result))
+    best = state.best
+    point = Point.at(problem, best.fit)
+    if not best.fit.noise.tight and problem.method.objective == "latent" and (rigid := stiffen(point)):
+        point, best = _pruned(rigid, best)
+    point = polish(point)
+    return replace(state, best=replace(best, fit=point.result, twin=twin_of(point)))
+
+
+def _pruned(point: Point, best: Contender) -> tuple[Point, Contender]:
+    """Where no model is exact, enough data make any small term significant. One that stays must matter beside the
+    error that the model makes anyway.
+    """
+    problem = point.problem
+    inflation = max(inflation_of(problem, point.reduction), redundancy(problem, point.result, best.fit))
+    yardstick, ranked, tried = Yardstick.of(problem, point.fit.noise, inflation), {}, set()
+    while isinstance(problem.family, LibraryFamily):
+        near = Neighbourhood.of(point, -1, yardstick)
+        refits = near.challenge(ranked := near.ranked(), tried := tried | {point.fit.subset})
+        ranked |= {subset: score for subset, (score, _) in refits.items()} | {point.fit.subset: near.score}
+        score, winner = min(refits.values(), key=lambda entry: entry[0], default=(np.inf, point))
+        if score >= near.score:
+            break
+        point = winner
+    return point, replace(best, fit=point.result, yardstick=yardstick, ranked=ranked, drifting=best.fit.noise)

@@ -32,6 +32,10 @@ class Fit:
     ridge: float = 0.0  # precision of a Gaussian prior on θ
     deviance: float = np.inf  # minus twice the log likelihood, with the states integrated out
 
+    @property
+    def subset(self) -> tuple[int, ...]:
+        return tuple(self.active.tolist())
+
 
 @dataclass(frozen=True)
 class Point:
@@ -145,6 +149,8 @@ def descend(point: Point, iterations: int = 20, tolerance: float = 0.3, hopeless
     """
     if point.cost == np.inf:
         return point
+    if point.fit.ridge or not point.fit.noise.tight:  # only a way-station, until it is polished
+        tolerance *= 1 + 0.01 * point.problem.count
     best, caution, still = point, 0, np.zeros_like(point.fit.theta)
     for iteration in range(iterations):
         reduction = point.reduction

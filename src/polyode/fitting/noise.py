@@ -16,7 +16,8 @@ ANCHOR = 1e-5  # a pull on a start that nothing observes, as a share of a measur
 
 @dataclass(frozen=True)
 class Noise:
-    """A measurement of x has variance level² + growth² x². The state itself wanders by `drift` in one typical step.
+    """A measurement of x has variance level² + growth² x². A state of typical size wanders by `drift` in one
+    typical step, and that grows with the value as the measurement's error does.
 
     With no drift the noise is "tight": the nodes lie on one solution of the equations.
     """
@@ -26,6 +27,7 @@ class Noise:
     drift: Float[np.ndarray, " state"]
     size: Float[Tensor, "node state"] | None = None  # the x of the formula, if anything grows
     excess: Float[Tensor, "row state"] | None = None  # the further variance of outliers
+    rigid: bool = False  # no drift is to be estimated, even if the residuals show some
 
     @property
     def tight(self) -> bool:
@@ -43,7 +45,7 @@ class Noise:
     def times(self, factor: float) -> "Noise":
         factor = max(factor, FLOOR / self.total.max())
         excess = None if self.excess is None else self.excess * factor**2
-        return Noise(self.level * factor, self.growth * factor, self.drift * factor, self.size, excess)
+        return Noise(self.level * factor, self.growth * factor, self.drift * factor, self.size, excess, self.rigid)
 
     def resembles(self, other: "Noise", factor: float) -> bool:
         mine, theirs = (np.r_[n.level, n.growth, n.drift + 0.01 * n.scatter] for n in (self, other))
@@ -86,12 +88,12 @@ def weigh(problem: Problem, noise: Noise) -> Weights:
     # Even tight links give a little: over a whole run, less than the error of its mean.
     give = max(0.3 / samples.longest, 3e-4)
     exposure = samples.segments.step[:, None] if problem.method.objective == "latent" else 1.0
-    wander = samples.tensor(noise.drift**2) * exposure
+    wander = samples.tensor((noise.drift / noise.scatter) ** 2) * local[1:] * exposure
     slack = give**2 * local[1:] + wander
     observation, link = samples.seen * variance.rsqrt(), samples.link * slack.rsqrt()
     precision = samples.sum_by_node(observation**2) + ANCHOR * samples.adrift / local
     precision[1:] += link**2
-    logs = (samples.seen * variance.log()).sum() + (samples.link * slack.log()).sum()
+    logs = (samples.tensor(samples.telling) * variance.log()).sum() + (samples.link * slack.log()).sum()
     tolerance = (1e-5 * local[1:] + 1e-3 * wander).sqrt()
     quiet = count * FLOOR**2 / np.exp(2 * np.log(noise.total[problem.measured]).mean())
     return Weights(observation, link, precision, tolerance, float(logs) + price, quiet)

@@ -71,12 +71,12 @@ class Problem:
     @cached_property
     def count(self) -> int:
         """The number of measurements, less one for each start that they must fix."""
-        return max(1, int(self.samples.counts.sum()) - len(self.samples.opens) * len(self.units.states))
+        return max(1, int(self.samples.telling.sum()) - len(self.samples.opens) * len(self.units.states))
 
     @cached_property
     def unknown(self) -> Bool[np.ndarray, "row state"]:
         """The measurements whose error is to be estimated."""
-        return np.isfinite(self.samples.rows.y) & np.isnan(self.samples.rows.error)
+        return self.samples.telling & np.isnan(self.samples.rows.error)
 
     @cached_property
     def given_level(self) -> Float[np.ndarray, " state"]:

@@ -14,12 +14,14 @@ from torch import Tensor
 from polyode.fitting.evidence import Yardstick
 from polyode.fitting.families import Columns, Theta
 from polyode.fitting.gauss_newton import least_squares
+from polyode.fitting.moves import Selection
 from polyode.fitting.problem import Problem
 from polyode.fitting.smoothing import neighbours
 from polyode.fitting.subsets import best_subsets
 
 # Variances of the error in a rate, over that of a measurement: from integrating the data to differencing them.
 LOOSENESS = (0.01, 0.3, 10.0)
+QUADRATURE = 1e-5  # a relative residual this small is the integration rule's own, and asks for no more terms
 TRUSTED = 60  # its errors are not independent, so the regression counts as at most this many samples
 
 
@@ -65,14 +67,17 @@ class Regression:
     def ranked(self, block: Block, trusted: float, seed: Columns | None = None) -> list[Columns]:
         """The block's best subsets, as indices into its columns."""
         count = min(block.count, trusted * block.count / len(self.integrals))
-        floor = 1e-18 * (block.target @ block.target) + 1e-300
+        floor = QUADRATURE**2 * (block.target @ block.target) + 1e-300
         yardstick = Yardstick(np.log(block.count + 1))
         scoring = yardstick.scoring(self.problem, block.columns, lambda rss: count * np.log(rss + floor), block.count)
         seeds = [] if seed is None else [tuple(np.flatnonzero(np.isin(block.columns, seed)).tolist())]
-        return [np.array(s, dtype=int) for s in best_subsets(block.design, block.target, scoring, seeds, patience=1)]
+        return [
+            np.array(s, dtype=int)
+            for s in best_subsets(Selection.of(block.design, block.target, scoring), seeds, climb=True)
+        ]
 
-    def sparse(self, trusted: float = TRUSTED) -> tuple[Columns, Theta]:
-        chosen = [(block, self.ranked(block, trusted)[0]) for block in self.blocks]
+    def sparse(self) -> tuple[Columns, Theta]:
+        chosen = [(block, self.ranked(block, TRUSTED)[0]) for block in self.blocks]
         signs = self.problem.family.signs
         return _in_order(
             [block.columns[own] for block, own in chosen],

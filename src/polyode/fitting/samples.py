@@ -69,6 +69,12 @@ class Samples:
         seen = np.isfinite(rows.y)
         self.y, self.seen = self.tensor(np.where(seen, rows.y, 0.0)), self.tensor(seen.astype(float))
         self.node = None if len(first) == len(rows.t) else self.tensor(np.cumsum(rows.opens_node) - 1)
+        # A state that is zero all through a run is absent from it. That constrains the model, but samples no noise.
+        starts = np.flatnonzero(np.diff(rows.run, prepend=-1))
+        absent = np.add.reduceat(np.nan_to_num(rows.y) != 0, starts) == 0
+        absent = np.repeat(absent, np.diff(np.r_[starts, len(seen)]), axis=0)
+        absent[starts] = False
+        self.telling = seen & ~absent
         self.error = None if np.isnan(rows.error).all() else self.tensor(rows.error)
         self.link = self.tensor(self.linked[:, None].astype(float))
         self.longest = int(np.diff(np.r_[self.opens, len(first)]).max())

@@ -12,6 +12,7 @@ from polyode.fitting.problem import Problem
 from polyode.fitting.smoothing import neighbours
 
 STEADY = np.array([1.0, 0.3, 0.1, 0.01, 1e-3, 1e-4])  # the shares of a typical value's variance that do not grow
+MAX_GROWTH = 0.4  # an error of more than this share of the value is a poor model's, not a measurement's
 MEDIAN_SQUARE = 0.455  # of a standard normal variable
 
 
@@ -35,6 +36,7 @@ def fit_scatter(
     variances = scale * shapes + FLOOR**2
     deviance = (((off.square() / variances).clamp(max=threshold**2) + variances.log()) * unknown).sum(1)
     deviance[1:] += np.log(problem.count) + 2 * np.log(len(STEADY))
+    deviance[1:].masked_fill_(scale[1:, 0] > MAX_GROWTH**2 * samples.tensor(freedom), torch.inf)
     choice = deviance.argmin(0)
     state = torch.arange(len(choice), device=choice.device)
     shape, share = shapes[choice, :, state].T, STEADY[choice.cpu().numpy()]

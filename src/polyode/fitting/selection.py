@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from polyode.fitting.evidence import Yardstick, inflation_of
 from polyode.fitting.families import Columns
 from polyode.fitting.gauss_newton import Point, descend, least_squares
+from polyode.fitting.moves import Selection, Subset
 from polyode.fitting.noise import misfit
 from polyode.fitting.regression import Regression
 from polyode.fitting.settling import settle
-from polyode.fitting.subsets import Scoring, Subset, best_subsets
+from polyode.fitting.subsets import best_subsets
 
-WORKING_SET = 220  # more candidates than this are screened equation by equation first
+WORKING_SET = 300  # more candidates than this are screened equation by equation first
 REFITS = 4  # in one round
+LINEAR_PRECISION = 1e-7  # of the linear problem; whatever fits this well deserves a refit
 MARGIN = 6.0  # the linear problem misjudges a close rival's score by up to about this
 
 
@@ -31,60 +33,98 @@ class Neighbourhood:
     yardstick: Yardstick
 
     @classmethod
-    def of(cls, point: Point, degree: int, tempered: bool = False) -> "Neighbourhood":
+    def of(
+        cls, point: Point, degree: int, yardstick: Yardstick | None = None, tempered: bool = False
+    ) -> "Neighbourhood":
+        """On the candidates up to `degree`, and the point's own. Residuals are `tempered` if they are not white."""
         problem, fit = point.problem, point.fit
         columns = np.union1d(problem.library.up_to(degree), fit.active)
-        if len(columns) > WORKING_SET:
-            room = max(WORKING_SET - len(fit.active), WORKING_SET // 2)
+        if len(columns) > max(WORKING_SET, len(fit.active)):
+            room = max(WORKING_SET * 2 // 3 - len(fit.active), WORKING_SET // 3)
             columns = Regression.along(problem, fit.x, columns).shortlist(fit.active, room)
-        reduction = point.reduced(columns)
+        reduction = point.reduced(columns) if len(columns) > len(fit.active) else point.reduction
         if not np.isfinite(reduction.logdet):  # some candidate overflows
             columns, reduction = fit.active, point.reduction
         design = reduction.triangle[:, :-1]
         target = design[:, np.searchsorted(columns, fit.active)] @ fit.theta - reduction.triangle[:, -1]
-        inflation = 1.0
-        if tempered or not fit.noise.tight:
-            inflation = inflation_of(problem, reduction if 3 * len(columns) < problem.count else point.reduction)
-        return cls(point, columns, design, target, Yardstick.of(problem, fit.noise, inflation))
+        if yardstick is None:
+            roomy = reduction if 3 * len(columns) < problem.count else point.reduction
+            inflation = inflation_of(problem, roomy) if tempered or not fit.noise.tight else 1.0
+            yardstick = Yardstick.of(problem, fit.noise, inflation)
+        return cls(point, columns, design, target, yardstick)
 
     @cached_property
-    def scoring(self) -> Scoring:
-        problem, weights = self.point.problem, self.point.weights
-        return self.yardstick.scoring(problem, self.columns, lambda squares: misfit(problem, weights, squares))
+    def score(self) -> float:
+        """Of the point itself, which has none if it is dense."""
+        return np.inf if self.point.fit.ridge else self.yardstick.score(self.point.problem, self.point.result)
 
-    def ranked(self, scoring: Scoring | None = None, patience: int = 2) -> dict[Subset, float]:
+    @cached_property
+    def selection(self) -> Selection:
+        problem, weights = self.point.problem, self.point.weights
+        blur = LINEAR_PRECISION**2 * (self.target @ self.target)
+        own = self.point.predicted(self.point.reduction, self.point.step(self.point.reduction))
+
+        def linear_misfit(squares: np.ndarray) -> np.ndarray:
+            return misfit(
+                problem, weights, np.where(squares < blur, np.minimum(squares, own), squares) if blur > own else squares
+            )
+
+        return Selection.of(self.design, self.target, self.yardstick.scoring(problem, self.columns, linear_misfit))
+
+    def places(self, active: Collection[int]) -> Int[np.ndarray, " column"]:
+        return np.searchsorted(self.columns, np.array(active, dtype=int))
+
+    def ranked(self, size: int | None = None) -> dict[Subset, float]:
         """Sets of candidates, best first, with scores that compare with the yardstick's own."""
-        point = self.point
-        seeds = [] if point.fit.ridge else [tuple(np.searchsorted(self.columns, point.fit.active).tolist())]
-        scores = best_subsets(self.design, self.target, scoring or self.scoring, seeds, patience)
-        shift, names = (
-            (point.weights.constant + point.reduction.logdet) / self.yardstick.inflation,
-            self.columns.tolist(),
-        )
-        return {tuple(names[j] for j in subset): score + shift for subset, score in scores.items()}
+        point, own = self.point, tuple(self.places(self.point.fit.active).tolist())
+        dense = len(own) == len(self.columns) or bool(point.fit.ridge)
+        scores = best_subsets(self.selection, [own] * (len(own) <= len(self.target)), climb=dense, size=size)
+        if size is None and scores and (seeds := self._by_equation(next(iter(scores)))):
+            scores |= best_subsets(self.selection, seeds)
+        shift = (point.weights.constant + point.reduction.logdet) / self.yardstick.inflation
+        names = self.columns.tolist()
+        return {tuple(names[j] for j in s): scores[s] + shift for s in sorted(scores, key=scores.__getitem__)}
+
+    def _by_equation(self, leader: Subset) -> list[Subset]:
+        """Other versions of the leader, from choosing each equation afresh with the rest held.
+
+        Single moves do not lead out of a wrong set of several terms that mimic the right ones.
+        """
+        family, seeds = self.point.problem.library, []
+        for touches in (family.direction[self.columns] != 0).T:
+            own = np.array(leader, dtype=int)
+            if family.library.order[self.columns[own[touches[own]]]].clip(min=1).sum() < 4:
+                continue  # anything simpler is within two moves
+            held, free = own[~touches[own]], np.flatnonzero(touches)
+            start = tuple(np.searchsorted(free, own[touches[own]]).tolist())
+            scores = best_subsets(self.selection.given(held, free), [start], climb=True)
+            near = [s for s, score in scores.items() if score < scores.get(start, np.inf) + MARGIN and s != start]
+            versions = [tuple(sorted([*held.tolist(), *free[list(s)].tolist()])) for s in near[:3]]
+            seeds += versions
+            leader = versions[0] if near and near[0] == next(iter(scores)) else leader
+        return seeds
 
     def refit(self, subset: Subset, score: float = np.inf) -> Point:
         """The model in full, with its own noise if under the present one it comes near `score`."""
         problem, active = self.point.problem, np.array(subset, dtype=int)
-        own = self.design[:, np.searchsorted(self.columns, active)]
-        theta = least_squares(own, self.target, signs=problem.family.signs[active])
-        fit = replace(self.point.fit, active=active, theta=theta, ridge=0.0, deviance=0.0)
-        hopeless = (score + MARGIN - self.yardstick.score(problem, fit)) * self.yardstick.inflation
+        theta = least_squares(self.design[:, self.places(subset)], self.target, signs=problem.family.signs[active])
+        fit = replace(self.point.fit, active=active, theta=theta, ridge=0.0)
+        hopeless = (score + MARGIN - self.yardstick.price(problem, active)) * self.yardstick.inflation
         point = Point.at(problem, fit, self.point.weights)
         point = descend(point.restepped() if point.cost == np.inf else point, 12, hopeless=hopeless + 4 * MARGIN)
         return settle(point) if point.result.deviance < hopeless else point
 
-    def challenge(self, ranked: dict[Subset, float], tried: Collection[Subset]) -> list[Point]:
-        """Refits of the untried subsets that might beat the present model, up to the first that does."""
-        problem, fit, own = self.point.problem, self.point.result, set(self.point.fit.active.tolist())
-        score = np.inf if fit.ridge else self.yardstick.score(problem, fit)
-        refits: list[Point] = []
+    def challenge(self, ranked: dict[Subset, float], passed: Collection[Subset]) -> dict[Subset, tuple[float, Point]]:
+        """Scores and refits of the subsets that might beat the point, up to the first that does."""
+        problem, own = self.point.problem, set(self.point.fit.active.tolist())
+        refits: dict[Subset, tuple[float, Point]] = {}
         for subset, predicted in ranked.items():
-            if predicted > score + MARGIN or len(refits) == REFITS:
+            if predicted > self.score + MARGIN or len(refits) == REFITS:
                 break
-            if subset in tried or (predicted > score - 1e-3 and own <= set(subset)):  # small additions are judged well
-                continue
-            refits.append(self.refit(subset, score))
-            if self.yardstick.score(problem, refits[-1].result) < min(score, predicted + MARGIN):
+            if subset in passed or (predicted > self.score - 1e-3 and own <= set(subset)):
+                continue  # a small addition is judged well as it is
+            refit = self.refit(subset, self.score)
+            refits[subset] = self.yardstick.score(problem, refit.result), refit
+            if refits[subset][0] < min(self.score, predicted + MARGIN):
                 break
         return refits

@@ -19,6 +19,7 @@ from polyode.fitting.scatter import fit_scatter, pooled_levels
 
 ROUNDS = 8  # of estimating and refitting; clean data, whose noise falls by decades, need about four
 PINNED = 1e-3  # measurement error as a share of the drift, at which segments in effect start from the data
+ASTRAY = 0.4  # a solution that misses the data by this share of their spread no longer follows them
 CORRELATED = 2.5  # standard errors; beyond this, residuals are not white and drift is worth estimating
 
 
@@ -72,6 +73,34 @@ def polish(point: Point) -> Point:
     return descend(point, 40, tolerance=1e-3)
 
 
+def stiffen(point: Point) -> Point | None:
+    """The fit as one exact solution through each run, if that still follows the data.
+
+    It simulates best. Drift then shows as correlated residuals, which the yardstick discounts.
+    """
+    problem = point.problem
+    while not point.fit.noise.tight:
+        rigid, deviance, _ = tighten(point)
+        if deviance == np.inf or not follows(rigid):
+            return None
+        noise = point.fit.noise
+        near = (noise.drift * np.sqrt(problem.samples.longest) < noise.scatter).all()
+        level = np.where(problem.given_level > 0, noise.level, np.sqrt(noise.level * rigid.fit.noise.scatter))
+        point = descend(
+            (rigid if near else point.under(replace(noise, level=level, drift=noise.drift / 5))).restepped()
+        )
+        if point.cost == np.inf:
+            return None
+    point = settle(point.under(replace(point.fit.noise, rigid=True)))
+    converged = point.result.deviance < _predicted_deviance(point, point.reduction) + 0.1 * problem.count
+    return point if converged and follows(point) else None
+
+
+def follows(point: Point) -> bool:
+    problem = point.problem
+    return bool((point.fit.noise.total < ASTRAY * problem.spread)[problem.measured].all())
+
+
 def estimate(point: Point) -> Point:
     """The point under the noise that best explains its linearisation."""
     problem, noise = point.problem, point.fit.noise
@@ -79,7 +108,7 @@ def estimate(point: Point) -> Point:
         return _rescaled(point, point.reduction)
     tight, deviance, off = tighten(point)
     level = tight.fit.noise.scatter
-    if deviance < np.inf and (level.max() < 2 * FLOOR or _is_plain_noise(tight, off)):
+    if noise.rigid or deviance < np.inf and (level.max() < 2 * FLOOR or _is_plain_noise(tight, off)):
         return tight
     if noise.tight:
         point = point.under(first_noise(problem, level / 3 * problem.may_drift))
@@ -90,7 +119,7 @@ def estimate(point: Point) -> Point:
 def tighten(point: Point) -> tuple[Point, float, Tensor]:
     """The point under its best noise with no drift, the deviance predicted for it, and the residuals."""
     problem, noise = point.problem, point.fit.noise
-    seen = problem.samples.counts.sum()
+    seen = problem.samples.telling.sum()
     freedom = np.full(len(noise.level), max(problem.count - len(point.fit.active), 0.5) / seen)
     point = point if noise.tight else point.under(replace(noise, drift=np.zeros_like(noise.drift)))
     for _ in range(4):

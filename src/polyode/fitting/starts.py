@@ -12,10 +12,10 @@ from polyode.fitting.settling import first_noise, settle
 DAMPINGS = (1e-8, 1e-5, 1e-2, 1.0)  # of a dense regression; the one whose segments end nearest the data is used
 
 
-def sparse_start(problem: Problem, degree: int, trusted: float) -> Point:
+def sparse_start(problem: Problem, degree: int) -> Point:
     """A few terms in each equation, with no prior on their size: rates may span many decades."""
     regression = _regression(problem, degree)
-    return settle(_point(regression, *regression.sparse(trusted)))
+    return settle(_point(regression, *regression.sparse()))
 
 
 def dense_start(problem: Problem, degree: int) -> Point:

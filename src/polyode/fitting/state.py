@@ -10,9 +10,9 @@ from torch import Tensor
 
 from polyode.fitting.evidence import Yardstick
 from polyode.fitting.gauss_newton import Fit
+from polyode.fitting.moves import Subset
 from polyode.fitting.noise import Noise
 from polyode.fitting.stepping import Stepping
-from polyode.fitting.subsets import Subset
 
 Task = tuple[str, int]  # a kind of work, and its degree or its number
 
@@ -25,6 +25,8 @@ class Contender:
     yardstick: Yardstick
     ranked: dict[Subset, float] = field(default_factory=dict)  # scores of the models nearby, its own included
     degree: int = -1  # up to which they have been searched
+    twin: Subset = ()  # a model that differs in form, and not along the data
+    drifting: Noise | None = None  # the noise with its drift, if the fit was then made rigid
 
 
 @dataclass(frozen=True)

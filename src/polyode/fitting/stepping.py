@@ -16,7 +16,7 @@ from polyode.solvers.tableaus import TABLEAUS, Tableau
 STIFF = 30.0  # a decay this many times faster than the sampling calls for implicit steps
 ROUGH = 1e-7  # at a tolerance above this, four stages are worth trying before twelve
 RK4_SUBSTEPS = 3  # more cost as much as one step of order 8
-AUTO_SUBSTEPS = 48  # at order 8, only a field that is far from the data needs more
+WILD = 2.2  # a field that needs more than WILD / tolerance^(1/8) substeps is far from any that the samples resolve
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,10 @@ def choose_stepping(
         kept = previous and previous.solver == solvers[-1]
         counts = torch.full_like(segments.step, method.substeps, dtype=torch.long)
         return previous if previous and kept else Stepping(solvers[-1], counts)
+    most = int(WILD * float(tolerance.mean(0).min()) ** (-1 / 8)) + RK4_SUBSTEPS
     for solver in solvers:
         known = previous if previous and previous.solver == solver else None
-        limits = (
-            {"limit": AUTO_SUBSTEPS if solver == solvers[-1] else RK4_SUBSTEPS + 1} if method.solver == "auto" else {}
-        )
+        limits = {"limit": most if solver == solvers[-1] else RK4_SUBSTEPS + 1} if method.solver == "auto" else {}
         guess = (known.counts + 1) // 2 if known else None
         counts = choose_substeps(field, x[:-1], segments, TABLEAUS[solver], tolerance, guess, **limits).counts
         if counts.max() <= RK4_SUBSTEPS:

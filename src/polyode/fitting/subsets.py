@@ -1,129 +1,99 @@
-"""The best subsets of the columns of a linear least-squares problem."""
+"""The search for the best subsets of the columns of a linear least-squares problem."""
 
 import heapq
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
-from jaxtyping import Float, Int
 
-Subset = tuple[int, ...]
+from polyode.fitting.moves import Selection, Subset
 
-BATCH = 12  # subsets whose neighbourhoods are scored in one pass
-NEIGHBOURS = 12  # kept from each
-DEPENDENT = 1e-14  # a column with less of its squared length outside a subset adds nothing to it
-NEAR = 12.0  # subsets within this of the best score have some probability, and are scored exactly
-
-
-@dataclass(frozen=True)
-class Scoring:
-    """score = misfit(RSS) + by_size[k] + Σ by_column + Σ by_group over the groups that have a column in the subset."""
-
-    misfit: Callable[[np.ndarray], np.ndarray]
-    by_size: Float[np.ndarray, " column+2"]
-    by_column: Float[np.ndarray, " column"]
-    groups: Float[np.ndarray, "column group"]  # 1 for a member
-    by_group: Float[np.ndarray, " group"]
-    signs: Int[np.ndarray, " column"]
+BATCH = 12  # subsets whose moves are scored in one pass
+BEAM = 4  # and, when the search climbs through the sizes, of each size
+NEIGHBOURS = 12  # moves kept from each
+OFF_SIZE = 1e6  # the price that steers a search to one size
+NEAR = 12.0  # subsets within this of the best score have some probability
+PATH_COLUMNS = 72  # backward elimination takes columns³ operations, and tells little about more than these
 
 
 def best_subsets(
-    design: Float[np.ndarray, "row column"],
-    target: Float[np.ndarray, " row"],
-    scoring: Scoring,
-    seeds: Iterable[Subset] = (),
-    patience: int = 2,
+    selection: Selection, seeds: Iterable[Subset] = (), climb: bool = False, size: int | None = None
 ) -> dict[Subset, float]:
     """Scores by subset, best first: a best-first search by adding, dropping and swapping columns.
 
-    It starts from the seeds and from a backward elimination, and stops after `patience` passes with no new best.
+    To `climb` is also to follow the best few of every size up from none, and a backward elimination down from all,
+    which finds what lies several moves away. With a `size`, the search is steered to that many columns.
     """
-    size = np.linalg.norm(design, axis=0)
-    design = design / np.where(size > 0, size, 1)
-    batch = list(dict.fromkeys([(), *seeds, *_backward_path(design, target, scoring)]))
+    batch = list(dict.fromkeys([*seeds, *([(), *_backward_paths(selection)] if climb else [])]))
     scores: dict[Subset, float] = {}
-    queue: list[tuple[float, Subset]] = []
-    queued, best, idle = set(batch), np.inf, 0
+    queues: dict[int, list[tuple[float, Subset]]] = defaultdict(list)  # by size if climbing, or else one
+    records: dict[int, float] = defaultdict(lambda: np.inf)
+    queued, idle = set(batch), 0
     while batch:
-        own, around = _neighbourhoods(design, target, scoring, batch)
+        own, around = selection.moves(batch)
         scores |= zip(batch, own.tolist())
-        width, flat = around.shape[2], around.reshape(len(batch), -1)
-        picks = np.argpartition(flat, min(NEIGHBOURS, flat.shape[1] - 1), axis=1)[:, :NEIGHBOURS]
-        for subset, moves, values in zip(batch, picks.tolist(), np.take_along_axis(flat, picks, 1).tolist()):
-            for move, value in zip(moves, values):
-                drop, add = divmod(move, width)
-                other = subset[:drop] + subset[drop + 1 :]
-                other = other if add == width - 1 else tuple(sorted((*other, add)))
-                if value < np.inf and other not in queued:
-                    queued.add(other)
-                    heapq.heappush(queue, (value, other))
-        idle = 0 if own.min() < best - 1e-6 else idle + 1
-        best = min(best, own.min())
-        if not queue or idle >= 4 * patience + 4 or (idle >= patience and queue[0][0] > best + NEAR / 2):
-            break
-        batch = [heapq.heappop(queue)[1] for _ in range(min(BATCH, len(queue)))]
+        if size is not None:
+            off = np.array([len(subset) - size for subset in batch])
+            dropped, added = (np.arange(n) < n - 1 for n in around.shape[1:])
+            own = own + OFF_SIZE * np.abs(off)
+            around += OFF_SIZE * np.abs(off[:, None, None] - dropped[:, None] + added)
+        for value, subset in _best_moves(batch, around):
+            if subset not in queued:
+                queued.add(subset)
+                heapq.heappush(queues[len(subset) * climb], (value, subset))
+        idle += 1
+        for subset, value in zip(batch, own.tolist()):
+            if value < records[len(subset) * climb] - 1e-6:
+                records[len(subset) * climb], idle = value, 0
+        leading = min(records, key=records.__getitem__)
+        if climb:
+            batch = [] if idle > 1 else _next_of_each_size(queues, records, leading)
+        else:
+            queue = queues[0]
+            promising = bool(queue) and (idle < 1 or (idle < 8 and queue[0][0] < records[0] + NEAR / 2))
+            batch = [heapq.heappop(queue)[1] for _ in range(min(BATCH, len(queue)) * promising)]
     return {subset: scores[subset] for subset in sorted(scores, key=scores.__getitem__) if scores[subset] < np.inf}
 
 
-def _neighbourhoods(
-    design: np.ndarray, target: np.ndarray, scoring: Scoring, batch: list[Subset]
-) -> tuple[Float[np.ndarray, " subset"], Float[np.ndarray, "subset dropped added"]]:
-    """Each subset's score, and that of every move from it. The last index of each axis stands for no column.
-
-    Dropping column j frees the unit vector uⱼ of the subset's span that is orthogonal to its other columns. The
-    residual gains uⱼ·target along it, and a column outside regains its own part along it.
-    """
-    (rows, columns), sizes = design.shape, np.array([len(subset) for subset in batch])
-    width = max(1, sizes.max())
-    index = np.array([subset + (columns,) * (width + 1 - len(subset)) for subset in batch])
-    real = index[:, :-1] < columns
-    padded = np.zeros((columns + 1, max(rows, width)))
-    padded[:-1, :rows], target = design.T, np.r_[target, np.zeros(padded.shape[1] - rows)]
-    q, r = np.linalg.qr(padded[index[:, :-1]].transpose(0, 2, 1))
-    basis, diagonal = q.transpose(0, 2, 1) * real[:, :, None], np.arange(width)
-    pivots = r[:, diagonal, diagonal]
-    singular = np.abs(pivots) < DEPENDENT
-    r[:, diagonal, diagonal] = np.where(singular, 1.0, pivots)
-    inverse = np.linalg.inv(r)
-    freed = np.zeros((len(batch), width + 1, width))  # each uⱼ, in the basis
-    freed[:, :-1] = inverse / np.linalg.norm(inverse, axis=2, keepdims=True)
-
-    inside, along = (basis.reshape(-1, len(target)) @ padded.T).reshape(len(batch), width, -1), basis @ target
-    rest = target - (along[:, None] @ basis)[:, 0]
-    rest -= ((basis @ rest[:, :, None]).transpose(0, 2, 1) @ basis)[:, 0]  # again, for residuals near rounding error
-    lost, regained = freed @ along[:, :, None], freed @ inside
-    pull = (rest @ padded.T)[:, None] + regained * lost
-    outside = np.maximum((padded**2).sum(axis=1) - (inside**2).sum(axis=1), 0)[:, None] + regained**2
-    squares = (rest**2).sum(axis=1)[:, None, None] + lost**2
-    squares = np.maximum(squares - pull**2 / np.maximum(outside, DEPENDENT), DEPENDENT * squares)
-
-    groups, by_column = np.pad(scoring.groups, ((0, 1), (0, 0))), np.append(scoring.by_column, 0.0)
-    members = groups[index]
-    empty = (members.sum(axis=1, keepdims=True) == members) * scoring.by_group
-    kept = sizes[:, None] - (index < columns)
-    score = scoring.misfit(squares) + empty @ groups.T + by_column
-    score += (by_column[index].sum(axis=1, keepdims=True) - by_column[index] - empty.sum(axis=2))[:, :, None]
-    score[:, :, :-1] += scoring.by_size[kept + 1][:, :, None] + scoring.by_group.sum()
-    score[:, :, -1] += scoring.by_size[kept] + scoring.by_group.sum()
-    own, signs = score[:, -1, -1].copy(), np.append(scoring.signs, 0)
-    wrong_sign = signs[index[:, :-1]] * lost[:, :-1, 0] < 0
-    own[(wrong_sign | (singular & real)).any(axis=1)] = np.inf
-
-    barred = (outside < DEPENDENT) | (signs * pull < 0)
-    barred[np.arange(len(batch))[:, None], :, index] = True
-    barred[:, :, -1] = False
-    barred[:, :-1] |= ~real[:, :, None]
-    barred[:, -1, -1] = True
-    return own, np.where(barred, np.inf, score)
+def _next_of_each_size(queues: dict[int, list], records: dict[int, float], leading: int) -> list[Subset]:
+    """A size is followed for as long as it, or the one below it, may improve."""
+    batch = []
+    for size, queue in queues.items():
+        if queue and size <= leading + 2 and queue[0][0] < records[size] + (NEAR if size <= leading else 0):
+            batch += [heapq.heappop(queue)[1] for _ in range(min(BEAM, len(queue)))]
+    return batch
 
 
-def _backward_path(design: np.ndarray, target: np.ndarray, scoring: Scoring) -> list[Subset]:
-    """The best few of the subsets met in dropping the least useful column, from all of them down to none."""
-    columns = design.shape[1]
-    if not 0 < columns <= 300:  # the path takes columns³ operations, and tells little when they are so many
-        return []
-    ridge = np.sqrt(DEPENDENT) * np.eye(columns, columns + 1)
-    triangle = np.linalg.qr(np.r_[np.c_[design, target], ridge], mode="r")
+def _best_moves(batch: list[Subset], around: np.ndarray) -> Iterable[tuple[float, Subset]]:
+    """Of each subset: the best moves, and among them always the best drop and the best two additions."""
+    (count, drops, width), flat = around.shape, around.reshape(len(batch), -1)
+    best = np.argpartition(flat, min(NEIGHBOURS, flat.shape[1] - 1), axis=1)[:, :NEIGHBOURS]
+    adds = (drops - 1) * width + np.argpartition(around[:, -1], min(2, width - 1), axis=1)[:, :2]
+    picks = np.concatenate([best, adds, around[:, :, -1].argmin(axis=1, keepdims=True) * width + width - 1], axis=1)
+    for subset, moves, values in zip(batch, picks.tolist(), flat[np.arange(count)[:, None], picks].tolist()):
+        for move, value in zip(moves, values):
+            if value < np.inf:
+                drop, add = divmod(move, width)
+                other = subset[:drop] + subset[drop + 1 :]
+                yield value, other if add == width - 1 else tuple(sorted((*other, add)))
+
+
+def _backward_paths(selection: Selection) -> Iterable[Subset]:
+    """From the columns up to each degree: among fewer rivals, the right ones are less easily displaced."""
+    degree = selection.scoring.degree
+    for cap in np.unique(degree):
+        if 3 < len(own := np.flatnonzero(degree <= cap)) <= PATH_COLUMNS:
+            lower = Selection(selection.design[:, own], selection.target, selection.scoring.given(own[:0], own))
+            yield from (tuple(own[subset].tolist()) for subset in _backward_path(lower))
+
+
+def _backward_path(selection: Selection) -> list[list[int]]:
+    """The best two of the subsets met in dropping the least useful column, from all of them down to none."""
+    scoring, (rows, columns) = selection.scoring, selection.design.shape
+    # Among columns that can stand in for each other, a ridge that grows with the price lets the dear ones go first.
+    dearness = scoring.groups @ np.maximum(scoring.by_group, 0)
+    ridge = 1e-9 * np.exp(np.minimum(dearness - dearness.min(), 16) / 2)[:, None] * np.eye(columns, columns + 1)
+    triangle = np.linalg.qr(np.vstack([np.column_stack([selection.design, selection.target]), ridge]), mode="r")
     freed, along = np.linalg.inv(triangle[:columns, :columns]), triangle[:columns, -1]
     order, losses, gone = [], [triangle[columns:, -1] @ triangle[columns:, -1]], np.zeros(columns)
     for _ in range(columns):
@@ -135,6 +105,7 @@ def _backward_path(design: np.ndarray, target: np.ndarray, scoring: Scoring) -> 
         losses.append(loss[j])
         gone[j] = np.inf
     order.reverse()
-    prices = np.r_[0, np.cumsum(scoring.by_column[order])] + scoring.by_size[:-1]
-    scores = scoring.misfit(np.cumsum(losses)[::-1]) + prices
-    return [tuple(sorted(order[:k])) for k in np.argsort(scores)[:3] if scores[k] < np.inf]
+    covered = np.maximum.accumulate(scoring.groups[order]) @ scoring.by_group
+    prices = (scoring.base + np.append(0, np.cumsum(scoring.by_column[order]) + covered)) * scoring.by_size[:-1]
+    scores = (scoring.misfit(np.cumsum(losses)[::-1]) + prices)[: rows + 1]
+    return [sorted(order[:k]) for k in np.argsort(scores)[:2] if scores[k] < np.inf]

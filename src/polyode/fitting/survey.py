@@ -6,6 +6,7 @@ import numpy as np
 
 from polyode.fitting.families import Columns, LibraryFamily
 from polyode.fitting.gauss_newton import Point, descend, least_squares
+from polyode.fitting.moves import Selection
 from polyode.fitting.posterior import last_state, outlier_rows, run_limits
 from polyode.fitting.problem import Problem
 from polyode.fitting.samples import Samples
@@ -68,7 +69,7 @@ def pool(problem: Problem, state: FitState, task: Task) -> FitState:
     )
     if isinstance(problem.family, LibraryFamily):
         scoring = yardstick.scoring(problem, columns, lambda squares: squares, totals.count)
-        scores = best_subsets(design, target, scoring, [tuple(own.tolist())])
+        scores = best_subsets(Selection.of(design, target, scoring), [tuple(own.tolist())])
         own = np.array(next(iter(scores)), dtype=int)
         ranked = {tuple(columns[list(subset)].tolist()): score for subset, score in scores.items()}
     theta = least_squares(design[:, own], target, signs=problem.family.signs[columns[own]])

@@ -61,7 +61,7 @@ def conclude(problem: Problem, state: FitState) -> Equations:
         point = Point.at(problem, state.best.fit)
         equations = _with_uncertainty(point, state.best.yardstick.inflation, state.totals)
         equations = replace(equations, probability=probabilities(problem, state.best))
-        return replace(equations, doubts=doubts_of(point, state.best, equations))
+        return replace(equations, doubts=doubts_of(problem, state.best, equations))
 
 
 def ladder(problem: Problem, state: FitState) -> list[Equations]:
