@@ -5,3 +5,4 @@ defaults:
   - override /objective: regression
 
 model: {degree: 4, init: normal, hidden: [100, 100, 100], weights: normal}
+trainer: {max_epochs: 5000}

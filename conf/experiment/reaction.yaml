@@ -5,4 +5,5 @@ defaults:
   - override /solver: fehlberg
 
 model: {degree: 2, init: normal, weights: normal}
+trainer: {max_epochs: 5000}
 figures: {until: 10}

@@ -10,6 +10,6 @@ defaults:
 model: {hidden: [20, 20], activation: relu, weights: xavier_uniform}
 objective: {count: 10, length: 50}
 solver: {substeps: 1}
-optimizer: {lr: 5.0e-4, decay: 1, clip: 1, batch_size: 1}
+optimizer: {lr: 5.0e-4, decay: 1, betas: [0.9, 0.999], clip: 1, batch_size: 1}
 trainer: {max_epochs: 15}
 figures: {until: 30, fields: [data]}

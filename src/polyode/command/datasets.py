@@ -77,7 +77,7 @@ def simulated(options: Data, seed: int) -> Dataset:
         raise InputError("data.errors describes a file. For a simulated system, set data.noise or data.sigma.")
     system = System(**given(options, System))
     train = system.sample(seed)
-    noises = [f"noise of {system.noise:.3g} of each state's spread"] * bool(system.noise)
+    noises = [f"{100 * system.noise:g}% noise"] * bool(system.noise)
     noises += [f"noise of σ = {system.sigma:g}"] * bool(system.sigma)
     starts = f"{len(train)} starts" if len(train) > 1 else "one start"
     summary = f"Simulated {len(train.times[0])} samples from {starts}, with {' and '.join(noises) or 'no noise'}:"

@@ -36,7 +36,7 @@ class Truth:
     def simulate(self, x0: np.ndarray, t: np.ndarray) -> np.ndarray:
         """NaN if it blows up."""
         try:
-            return replace(self.system, tolerance=max(self.system.tolerance, 1e-8)).solve(x0, t)
+            return replace(self.system, method="LSODA", tolerance=1e-9).solve(x0, t)
         except InputError:
             return np.full((len(t), len(x0)), np.nan)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,8 +50,9 @@ class Outcome:
                 return cls(network, head=fit.objective.head.detach().cpu().numpy())
             return cls(network, score(network, data))
         chosen, *ladder = fit.conclusions()
-        equations = review.with_ladder(review.review(chosen, data), ladder, data)
-        return cls(equations, score(equations, data), fit.unpruned())
+        fitted = score(chosen, data)
+        chosen = replace(review.review(chosen, data), simulation_error=fitted.error)
+        return cls(review.with_ladder(chosen, ladder, data), fitted, fit.unpruned())
 
     def expansion(self) -> list[list[tuple[str, bool]]]:
         """The π-net's equations in pieces, each with whether pruning dropped it; nothing if they are too long."""

@@ -40,6 +40,8 @@ def bad_shapes(settings: Settings) -> Iterator[str]:
     degree, data = settings.model.degree, settings.data
     if degree != "auto" and not (isinstance(degree, int) and 1 <= degree <= MAX_DEGREE):
         yield f"model.degree={degree} must be auto, or a whole number from 1 to {MAX_DEGREE}."
+    if len(settings.optimizer.betas) != 2:
+        yield "optimizer.betas holds two numbers, as in optimizer.betas=[0.9,0.999]."
     if not settings.model.hidden:
         yield "model.hidden needs the width of at least one layer, as in model.hidden=[50,50]."
     for name in ("guesses", "starts"):

@@ -116,6 +116,7 @@ class Optimizer:
     name: str = key(MISSING, choices=("gauss_newton", *FIRST_ORDER))
     lr: float = key(0.01, FIRST_ORDER, above=0, most=1000)
     decay: float = key(0.001, FIRST_ORDER, above=0, most=1)  # the last learning rate over the first
+    betas: list[float] = key([0.95, 0.99], FIRST_ORDER, least=0, most=0.999999)
     weight_decay: float = key(0.0, FIRST_ORDER, least=0)
     clip: float | None = key(only=FIRST_ORDER, above=0)  # the gradient's greatest norm
     batch_size: int | None = key(only=FIRST_ORDER, least=1)  # None: everything in one batch

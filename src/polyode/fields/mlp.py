@@ -13,7 +13,9 @@ NORMAL_STD = 5e-5  # Fronk and Petzold's start
 
 
 class MLP(Network):
-    """`weights` is "normal" (weights and biases), or "xavier_uniform" or "xavier_normal" (with zero biases)."""
+    """`weights` names the start: "normal" for weights and biases alike, "xavier_uniform" with zero biases, or
+    "xavier_normal" with the biases of `nn.Linear`, which spread the units' bends across the data.
+    """
 
     def __init__(
         self,
@@ -31,12 +33,16 @@ class MLP(Network):
         self.weights = nn.ParameterList(zeros(after, before) for before, after in pairwise([self.used, *hidden]))
         self.biases = nn.ParameterList(zeros(width) for width in hidden)
         generator = torch.Generator().manual_seed(seed)
-        for parameter in self.parameters():
+        scale = nn.init.calculate_gain(activation)
+        for weight, bias in zip([*self.weights, self.weight], [*self.biases, self.bias]):
             if weights == "normal":
-                nn.init.normal_(parameter, std=NORMAL_STD, generator=generator)
-            elif parameter.ndim == 2:
-                xavier = {"xavier_uniform": nn.init.xavier_uniform_, "xavier_normal": nn.init.xavier_normal_}[weights]
-                xavier(parameter, nn.init.calculate_gain(activation), generator)
+                nn.init.normal_(weight, std=NORMAL_STD, generator=generator)
+                nn.init.normal_(bias, std=NORMAL_STD, generator=generator)
+            elif weights == "xavier_uniform":
+                nn.init.xavier_uniform_(weight, scale, generator)
+            else:
+                nn.init.xavier_normal_(weight, scale, generator)
+                nn.init.uniform_(bias, -(reach := weight.shape[1] ** -0.5), reach, generator)
 
     def field(self) -> Rates:
         layers = [(bias, weight.T) for bias, weight in zip(self.biases, self.weights)]

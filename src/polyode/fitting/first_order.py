@@ -1,6 +1,7 @@
 """Adam and AdamW, with a rejected step in place of a blow-up."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ class Schedule:
     epochs: int
     lr: float = 0.01
     decay: float = 0.001
+    betas: Sequence[float] = (0.95, 0.99)  # with the usual 0.999, early gradients stall the last digits
     weight_decay: float = 0.0
     decoupled: bool = False  # AdamW
     clip: float | None = None
@@ -47,7 +49,10 @@ class Descent:
         self.weights = [weight for weight in objective.parameters() if weight.requires_grad]
         self.device = self.weights[0].device
         adam = torch.optim.AdamW if schedule.decoupled else torch.optim.Adam
-        self.optimizer = adam(self.weights, schedule.lr, weight_decay=schedule.weight_decay, fused=True)
+        first, second = schedule.betas
+        self.optimizer = adam(
+            self.weights, schedule.lr, (first, second), weight_decay=schedule.weight_decay, fused=True
+        )
         self.chunk = max(256, CHUNK_VALUES[self.device.type] // objective.flow.network.weight.shape[1])
         self.steps = schedule.epochs * schedule.batches(objective.size)
         self.taken, self.rejected, self.caution, self.loss, self.failing = 0, 0, 1.0, 1.0, False

@@ -106,9 +106,9 @@ class Classification(Objective):
     ) -> None:
         super().__init__(flow, len(points))
         self.points, self.labels = points, labels
-        head = torch.empty(1, points.shape[1], dtype=torch.float64)
-        nn.init.xavier_normal_(head, generator=torch.Generator().manual_seed(seed))
-        self.head = nn.Parameter(head[0].to(points.device))
+        # Only its direction is drawn: a head that starts small takes most of a short training to grow.
+        head = torch.randn(points.shape[1], dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
+        self.head = nn.Parameter((head / head.square().mean().sqrt()).to(points.device))
 
     def forward(self, items: Int[Tensor, " item"]) -> Float[Tensor, ""]:
         logits = self.flow.crossing()(self.points[items], items) @ self.head

@@ -23,7 +23,7 @@ ERRORS = LogNorm(1e-6, 1e1, clip=True)
 
 def columns(models: Mapping[str, Any], rows: int = 1, **options: Any) -> tuple[Figure, np.ndarray]:
     figure, grid = new_figure(rows, len(models), (1.4 + 2.9 * len(models), 0.9 + 2.6 * rows), sharey="row", **options)
-    figure.subplots_adjust(wspace=0.1, hspace=0.25)
+    grid[0, 0].get_gridspec().update(wspace=0.16, hspace=0.27)
     for axes, title in zip(grid[0], models):
         axes.set_title(title, fontsize=10, pad=3)
     return figure, grid
@@ -105,7 +105,7 @@ def arrows(axes: Axes, model: Any, region: Region, speeds: LogNorm | None = None
 
 
 def colour_bar(figure: Figure, row: np.ndarray, colours: Any, label: str) -> None:
-    figure.subplots_adjust(right=1 - 0.9 / figure.get_figwidth())
+    row[0].get_gridspec().update(right=1 - 0.9 / figure.get_figwidth())
     figure.colorbar(colours, cax=row[-1].inset_axes((1.04, 0, 0.04, 1)), label=label).ax.tick_params(labelsize=8)
 
 
