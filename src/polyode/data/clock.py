@@ -39,7 +39,11 @@ def is_dated(column: pd.Series) -> bool:
 
 def join_date_and_clock(frame: pd.DataFrame) -> pd.DataFrame:
     """Loggers write `Date` and `Time` apart. The two together take the place of `Time`."""
-    found = {name.lower(): name for name in frame if name.lower() in ("date", "time") and frame[name].dtype.kind == "O"}
+    found = {
+        name.lower(): name
+        for name in frame.columns
+        if name.lower() in ("date", "time") and frame[name].dtype.kind == "O"
+    }
     if len(found) < 2 or not all(is_dated(frame[name]) for name in found.values()):
         return frame
     date, clock = (frame[found[name]].astype(str).str.strip() for name in ("date", "time"))
@@ -53,11 +57,11 @@ def find_time(frame: pd.DataFrame, run: Int[np.ndarray, " row"], fix: str, decim
     order = np.argsort(run, kind="stable")
 
     def steps(name: str) -> np.ndarray:
-        t = frame[name]
-        t = np.arange(len(t)) * (t != t.iloc[0]).any() if is_dated(t) else numbers(t, decimal)
-        return np.diff(t[order])[np.diff(run[order]) == 0]
+        column = frame[name]
+        t = np.arange(len(run)) * (column != column.iloc[0]).any() if is_dated(column) else numbers(column, decimal)
+        return np.diff(np.where(np.isinf(t), np.nan, t)[order])[np.diff(run[order]) == 0]
 
-    usable = [name for name in frame if is_dated(frame[name]) or is_numeric(frame[name])]
+    usable = [name for name in frame.columns if is_dated(frame[name]) or is_numeric(frame[name])]
     found = [name for name in usable if TIME_NAME.fullmatch(name) or is_dated(frame[name])]
     # T is as often a temperature, or T cells.
     sure = [name for name in found if not re.match(r"T\b|T_", name) and steps(name).any()]
@@ -129,7 +133,7 @@ def _stamps(column: pd.Series, date_format: str | None) -> pd.Series:
             "column's form. Write dates as 2024-01-31, or set data.date_format."
         )
     for other in readings:
-        for row in best.index[(other != best) & other.notna().all()][:1]:
+        for row in best.index[(other != best) & bool(other.notna().all())][:1]:
             raise InputError(
                 f"In column {quote(column.name)}, {quote(cells[row])} in {place(column, row)} may have its day or its "
                 "month first. Write dates as 2024-01-31, or set data.date_format, such as '%d/%m/%Y'."

@@ -63,7 +63,7 @@ def _labels(column: pd.Series) -> tuple[Int[np.ndarray, " row"], list[str]]:
 def likely_groups(frame: pd.DataFrame, t: Float[np.ndarray, " row"], run: Int[np.ndarray, " row"]) -> list[str]:
     """The columns whose values part the rows into several runs, each with no time twice. The fewest runs come first."""
     counts = {}
-    for name in frame:
+    for name in frame.columns:
         codes, found = pd.factorize(frame[name])
         if 1 < len(found) <= len(t) / 2 and codes.min() >= 0 and not len(Rows(t, run * len(found) + codes).repeats):
             counts[name] = len(found)

@@ -101,7 +101,7 @@ def read_table(options: TableOptions, like: Trajectories | None = None) -> tuple
     time_is_input, inputs = time in inputs, [name for name in inputs if name != time]
     check_distinct([*as_list(time), *states, *inputs, *(name for name in group if name not in inputs)])
     rows = Rows(t, run)
-    unused = [name for name in frame if name not in (time, *states, *inputs, *group, *spreads)]
+    unused = [name for name in frame.columns if name not in (time, *states, *inputs, *group, *spreads)]
     notes = _check_order(rows, frame[unused + inputs], frame.index, time, options)
 
     left_out = {name: "not in data.states" if states else not_a_state(frame[name], rows, decimal) for name in unused}

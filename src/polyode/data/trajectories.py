@@ -1,7 +1,8 @@
 """Measured trajectories, checked once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -70,8 +71,7 @@ class Trajectories:
         indices = list(indices)
         if not all(-len(self) <= index < len(self) for index in indices):
             raise InputError(f"The data have {len(self)} runs, numbered from 0.")
-        fields = {name: getattr(self, name) for name in ("times", "values", "labels", "inputs", "errors")}
-        return replace(self, **{name: runs and tuple(runs[i] for i in indices) for name, runs in fields.items()})
+        return self._changed(("times", "values", "errors", "labels", "inputs"), lambda runs: (runs[i] for i in indices))
 
     def split_tail(self, share: float) -> tuple["Trajectories", "Trajectories"]:
         """Each run's first rows, and its last `share` of rows. Both keep the whole of the inputs."""
@@ -81,11 +81,13 @@ class Trajectories:
         if min(cuts) < 2:
             raise InputError(f"A run has too few rows to hold out {share:.0%} of it. Hold out less, or whole runs.")
 
-        def part(rows: list[slice]) -> Trajectories:
-            fields = {name: getattr(self, name) for name in ("times", "values", "errors")}
-            return replace(self, **{k: runs and tuple(x[r] for x, r in zip(runs, rows)) for k, runs in fields.items()})
+        by_row = ("times", "values", "errors")
+        head = self._changed(by_row, lambda runs: (x[:cut] for x, cut in zip(runs, cuts)))
+        return head, self._changed(by_row, lambda runs: (x[cut:] for x, cut in zip(runs, cuts)))
 
-        return part([slice(cut) for cut in cuts]), part([slice(cut, None) for cut in cuts])
+    def _changed(self, fields: tuple[str, ...], change: Callable[[tuple], Iterable]) -> "Trajectories":
+        changes: dict[str, Any] = {name: tuple(change(getattr(self, name))) for name in fields if getattr(self, name)}
+        return replace(self, **changes)
 
 
 def check_size(rows: int, columns: int) -> None:

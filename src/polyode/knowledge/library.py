@@ -30,7 +30,8 @@ def library(
 ) -> Library:
     """`molecules` is the most in a reaction's products, or 0 if the candidates are not reactions."""
     states, monomials = terms.free.shape
-    offset, reactions = terms.fixed.copy(), ()
+    offset = terms.fixed.copy()
+    reactions: tuple[str, ...] = ()
     if molecules or len(weights):
         vectors, monomial, signs = _tied(terms, weights, data, molecules, offset)
         candidate, state = np.nonzero(vectors)
@@ -50,8 +51,8 @@ def library(
             raise InputError(f"The prior requires {terms.name(state, term)}, but its other parts rule that term out.")
     if not len(monomial):
         raise InputError("The prior and the degree leave no term to find. To fit a known model, give its equations.")
-    for rate, state in enumerate(terms.variables.rate_of, states - len(terms.variables.rate_of)):
-        offset[state, (terms.exponents[:, rate] == 1) & (terms.exponents.sum(axis=1) == 1)] = 1
+    for rate, position in enumerate(terms.variables.rate_of, states - len(terms.variables.rate_of)):
+        offset[position, (terms.exponents[:, rate] == 1) & (terms.exponents.sum(axis=1) == 1)] = 1
     order = terms.exponents.sum(axis=1)[monomial] - populations
     return Library(
         terms.variables, terms.exponents, offset, columns, signs, tuple(groups), monomial, order, reactions, open_degree

@@ -67,8 +67,8 @@ def read_terms(prior: Prior, variables: Variables, exponents: np.ndarray, popula
             "fixed against its sign": fixed * terms.signs < 0,
             "a term, but a population's rate is a multiple of its state": ~possible & (terms.required | (fixed != 0)),
         }
-        for clash, where in clashes.items():
-            for state, monomial in np.argwhere(where):
+        for clash, found in clashes.items():
+            for state, monomial in np.argwhere(found):
                 raise InputError(f"The prior makes {terms.name(state, monomial)} {clash}.")
     return terms
 
