@@ -12,7 +12,7 @@ from polyode.fitting.state import Contender
 from polyode.fitting.subsets import NEAR
 
 SURE = 0.9  # a chosen term less probable than this is in doubt
-POSSIBLE = 0.4  # and so is the absence of one more probable than this
+POSSIBLE = 0.3  # and so is the absence of one more probable than this
 SYSTEMATIC = 2.0  # residuals inflated less than this pass for noise
 VISIBLE = 0.01  # a systematic miss of this share of the spread shows in a plot
 SERIES = 1e-5  # a smaller one still counts, down to this, if the model's highest terms suggest a truncated series
@@ -32,7 +32,7 @@ def probabilities(problem: Problem, best: Contender) -> Float[np.ndarray, "state
 def doubts_of(problem: Problem, best: Contender, equations: Equations) -> tuple[Doubt, ...]:
     messages = {
         "unexplained": _unexplained(problem, best, equations),
-        "rivals": _twins(problem, best, equations) or _rivals(equations),
+        "rivals": " ".join(filter(None, [_rivals(equations), _twins(problem, best, equations)])),
         "unidentified": _unidentified(equations),
     }
     return tuple(Doubt(kind, message) for kind, message in messages.items() if message)
@@ -52,15 +52,11 @@ def _unexplained(problem: Problem, best: Contender, equations: Equations) -> str
         return ""
     if miss == np.inf and (noise.drift / problem.spread).max() < SERIES:
         return ""
-    how = (
-        "no one solution follows them"
-        if miss == np.inf
-        else f"it misses them systematically, by {100 * miss:.2g}% of their spread"
-    )
+    how = "strays from them" if miss == np.inf else f"misses them systematically, by {100 * miss:.2g}% of their spread"
     if given:
-        return f"The given model does not explain the data: {how}. A term, a state or an input may be missing."
+        return f"The given model does not explain the data: it {how}. A term, a state or an input may be missing."
     return (
-        f"No polynomial model explains the data. Of the best one, {how}. A state or an input may be missing "
+        f"No polynomial model explains the data: the best one {how}. A state or an input may be missing "
         "(for an oscillating signal, try order=2), the degree may be too low, or a term may not be polynomial."
     )
 
@@ -73,7 +69,7 @@ def _twins(problem: Problem, best: Contender, equations: Equations) -> str:
     if not (own & ~other).any():
         return ""
     return (
-        f"Several models fit equally well: along these data, {_named(equations, own & ~other)} can be traded for "
+        f"Several models fit equally well along these data, where {_named(equations, own & ~other)} can be traded for "
         f"{_named(equations, other & ~own) or 'a change in the other terms'}. The data lie on one curve or surface, "
         "as a single orbit or a conserved total does. A run from a different start would tell the models apart."
     )

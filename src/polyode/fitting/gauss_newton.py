@@ -98,6 +98,10 @@ class Point:
             design, target = np.r_[design, root * np.eye(len(theta))], np.r_[target, -root * theta]
         return least_squares(design, target, damping, self.problem.family.signs[self.fit.active], -theta)
 
+    @cached_property
+    def full_step(self) -> Theta:
+        return self.step(self.reduction)
+
     def predicted(self, reduction: Reduction, step: Theta) -> float:
         """The linearised cost after a step, with the best states."""
         rest = reduction.triangle[:, :-1] @ step + reduction.triangle[:, -1]
@@ -141,34 +145,29 @@ def least_squares(
     return np.where((signs != 0) & (signs * (theta - bound) <= 1e-12 * np.abs(bound)), bound, theta)
 
 
-def descend(point: Point, iterations: int = 20, tolerance: float = 0.3, hopeless: float = np.inf) -> Point:
+def descend(point: Point, trials: int = 20, tolerance: float = 0.3, hopeless: float = np.inf) -> Point:
     """Steps until the deviance would fall by less than `tolerance`, or could not get under `hopeless`.
 
     A good step along tight links leaves small jumps that cost much and that the next step mends for nothing. So a
     step also counts as progress if it lowers the cost with the best states.
     """
-    if point.cost == np.inf:
-        return point
     if point.fit.ridge or not point.fit.noise.tight:  # only a way-station, until it is polished
         tolerance *= 1 + 0.01 * point.problem.count
-    best, caution, still = point, 0, np.zeros_like(point.fit.theta)
-    for iteration in range(iterations):
+    first, best, caution, still = point, point, 0, np.zeros_like(point.fit.theta)
+    for _ in range(trials if point.cost < np.inf else 0):
         reduction = point.reduction
-        step = point.step(reduction)
-        goal = point.deviance(point.predicted(reduction, step), reduction)
-        if point.result.deviance - goal < tolerance or (iteration and goal > hopeless):
+        goal = point.deviance(point.predicted(reduction, point.full_step), reduction)
+        if point.result.deviance - goal < tolerance or (point is not first and goal > hopeless):
             break
-        mended = point.predicted(reduction, still)
-        for level in range(max(0, caution - 1), len(CAUTION)):
-            damping, length = CAUTION[level]
-            trial = point.moved(point.step(reduction, damping) if damping else step, length)
-            if trial.cost < point.cost or (trial.cost < np.inf and trial.predicted(trial.reduction, still) < mended):
+        damping, length = CAUTION[caution]
+        trial = point.moved(point.step(reduction, damping) if damping else point.full_step, length)
+        mended = trial.predicted(trial.reduction, still) if trial.cost < np.inf else np.inf
+        if trial.cost < point.cost or mended < point.predicted(reduction, still):
+            stalled = caution > 1 and abs(point.result.deviance - trial.result.deviance) < tolerance
+            point, caution = trial, max(caution - 1, 0)
+            best = point if point.cost < best.cost else best
+            if stalled:
                 break
-        else:
-            break
-        stalled = level and abs(point.result.deviance - trial.result.deviance) < tolerance
-        point, caution = trial, level
-        best = point if point.cost < best.cost else best
-        if stalled:
+        elif (caution := caution + 1) == len(CAUTION):
             break
     return best

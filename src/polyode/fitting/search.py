@@ -9,7 +9,7 @@ from polyode.fitting.moves import Subset
 from polyode.fitting.noise import FLOOR
 from polyode.fitting.problem import Problem
 from polyode.fitting.selection import WORKING_SET, Neighbourhood
-from polyode.fitting.settling import follows, tighten
+from polyode.fitting.settling import ASTRAY, follows, tighten
 from polyode.fitting.starts import dense_start, empty_start, sparse_start
 from polyode.fitting.state import Contender, FitState, Task
 
@@ -18,6 +18,8 @@ LAST_START = 5  # above this degree, a search is only widened
 REACH = 2  # degrees searched above the highest in use, since odd or even powers may be missing
 CLEAR = 0.07  # with noise above this share of the spread, a wrong model can also leave white residuals
 DENSE_COLUMNS = 110  # a dense fit of more costs more than it finds
+CATCH_UP = 0.1  # the share of its lag that a trailing search must expect to make up in one round
+CONFIRMATIONS = 2  # further starts that must lead to the same model before the rest are spared
 MAX_VISITS = 60
 
 
@@ -39,14 +41,16 @@ def search_agenda(problem: Problem) -> tuple[Task, ...]:
 
 def start(problem: Problem, state: FitState, task: Task) -> FitState:
     (kind, degree), best = task, state.best
-    if best and (kind == "empty start" or is_explained(problem, best.fit) or degree > _reach(problem, best.fit)):
+    if best and (kind == "empty start" or not _worth_starting(problem, best, degree)):
         return state
     if kind == "empty start":
         point = empty_start(problem)
     else:
         point = (sparse_start if kind == "sparse start" else dense_start)(problem, degree)
-    if point.cost == np.inf or (not point.fit.ridge and point.fit.subset in state.visited):
+    if point.cost == np.inf:
         return state
+    if best and not point.fit.ridge and point.fit.subset in state.visited:
+        return _confirmed(state, point.fit.subset)
     return replace(state, current=point.result, agenda=(("search", degree), *state.agenda))
 
 
@@ -72,7 +76,15 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
     }
     lost = {subset: score for subset, score in lost.items() if score >= near.score}
     if (leader := next(iter(ranked), None)) != fit.subset and leader in state.visited and leader not in lost:
-        return replace(state, current=None) if state.best else _ended(problem, state, near, {}, degree)
+        if state.best:
+            return _confirmed(state, leader)
+    if state.best and is_white(state.best.fit) and fit.subset != state.best.fit.subset:
+        # A search far behind a model that leaves white noise goes on only while it promises to catch up.
+        gap = near.score - yardstick.score(problem, state.best.fit) if not fit.ridge else 0.0
+        if gap > problem.count / 10 and near.score - min(ranked.values(), default=np.inf) < CATCH_UP * gap:
+            return replace(state, current=None)
+        if fit.ridge and fit.deviance > state.best.fit.deviance + problem.count / 2:
+            return replace(state, current=None)
     refits = near.challenge(ranked, {*lost, *state.visited})
     if not any(score < near.score for score, _ in refits.values()):
         refits |= _without_drift(near, degree, {*state.tried, *refits})
@@ -88,7 +100,26 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
 def is_explained(problem: Problem, fit: Fit) -> bool:
     """Whether all that is left is faint white noise, or rounding error."""
     faint = (fit.noise.total < CLEAR * problem.spread)[problem.measured].all()
-    return bool(faint and (fit.noise.tight or fit.noise.total.max() < 100 * FLOOR))
+    return bool(faint and is_white(fit))
+
+
+def is_white(fit: Fit) -> bool:
+    return fit.noise.tight or fit.noise.total.max() < 100 * FLOOR
+
+
+def _worth_starting(problem: Problem, best: Contender, degree: int) -> bool:
+    if not is_white(best.fit) or (best.fit.noise.total > ASTRAY * problem.spread)[problem.measured].any():
+        return degree <= _reach(problem, best.fit)
+    used = problem.library.library.order[best.fit.active].max(initial=0)
+    settled = is_explained(problem, best.fit) or best.confirmations >= CONFIRMATIONS
+    return not settled and min(used, 2) <= degree <= max(used, FIRST_DEGREE)
+
+
+def _confirmed(state: FitState, subset: Subset) -> FitState:
+    """The state once a search has run into a model that an earlier one stood on."""
+    assert state.best is not None
+    count = state.best.confirmations + (subset == state.best.fit.subset)
+    return replace(state, current=None, best=replace(state.best, confirmations=count))
 
 
 def _without_drift(near: Neighbourhood, degree: int, tried: set[Subset]) -> dict[Subset, tuple[float, Point]]:
@@ -113,7 +144,7 @@ def _ended(
         return replace(state, current=None, best=old and replace(old, degree=max(old.degree, degree)))
     best = Contender(fit, near.yardstick, ranked | {fit.subset: near.score}, degree)
     if old and old.fit.subset == fit.subset:
-        best = best if degree >= old.degree else old
+        best = replace(best, confirmations=old.confirmations) if degree >= old.degree else old
     elif old:
         yardstick = min(old, best, key=lambda contender: contender.fit.deviance).yardstick
         best, other = sorted([old, best], key=lambda contender: yardstick.score(problem, contender.fit))

@@ -62,7 +62,7 @@ class Neighbourhood:
     def selection(self) -> Selection:
         problem, weights = self.point.problem, self.point.weights
         blur = LINEAR_PRECISION**2 * (self.target @ self.target)
-        own = self.point.predicted(self.point.reduction, self.point.step(self.point.reduction))
+        own = self.point.predicted(self.point.reduction, self.point.full_step)
 
         def linear_misfit(squares: np.ndarray) -> np.ndarray:
             return misfit(

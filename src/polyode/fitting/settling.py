@@ -47,15 +47,14 @@ def settle(point: Point, rounds: int = ROUNDS) -> Point:
         weighed = estimate(point)
         stepped = weighed.restepped()
         trial = descend(stepped)
-        if trial.result.deviance > point.result.deviance + 1 and stepped is weighed:
+        # Too few steps may have flattered the point, but not by much.
+        if trial.result.deviance > point.result.deviance + 1 + 0.2 * point.problem.count * (stepped is not weighed):
             if point.fit.noise.tight:
                 break
             # The links tightened too fast for Gauss-Newton to follow.
             trial = descend(point.under(replace(point.fit.noise, drift=point.fit.noise.drift / 5)))
             if trial.result.deviance > point.result.deviance:
                 break
-        if trial.cost == np.inf:
-            break
         agreed = stepped is weighed and trial.fit.noise.resembles(point.fit.noise, 1.5)
         agreed |= stepped is weighed is trial and trial.fit.noise.tight
         point = trial
@@ -68,7 +67,7 @@ def polish(point: Point) -> Point:
     """To full precision. Data that are exact to below the floor still have digits to give."""
     if point.fit.noise.total.max() < 10 * FLOOR:
         point = point.restepped(strictness=100)
-        trial = point.moved(point.step(point.reduction)) if point.cost < np.inf else point
+        trial = point.moved(point.full_step) if point.cost < np.inf else point
         point = min(point, trial, key=lambda candidate: candidate.cost)
     return descend(point, 40, tolerance=1e-3)
 
