@@ -68,5 +68,8 @@ def explained(error: Exception) -> str:
     text = text.partition("Config search path:")[0]
     if "To append to your config" in text:
         return f"{text.splitlines()[0]} There is no such key or group: polyode --cfg job lists the keys."
+    text = re.sub(
+        "Invalid value assigned: .* is not a ListConfig.*", "It takes a list, as in key=[a] or key=[a,b].", text
+    )
     internal = re.compile(r"\s*(object_type|reference_type)=|\s*$")
     return "\n".join(dict.fromkeys(line for line in text.splitlines() if not internal.match(line)))

@@ -59,7 +59,7 @@ def launch(arguments: Sequence[str]) -> int:
 def task(config: DictConfig) -> float:
     """One job. It returns the error that a sweeper should minimise; in a sweep, a failure is infinitely bad."""
     context = HydraConfig.get()
-    overrides = list(context.overrides.task)
+    overrides = cast(list[str], OmegaConf.to_container(context.overrides.task, resolve=False))
     folder = RunFolder(Path(context.runtime.output_dir))
     if context.mode != RunMode.MULTIRUN:
         try:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from importlib.util import find_spec
@@ -40,6 +41,8 @@ def bad_shapes(settings: Settings) -> Iterator[str]:
     degree, data = settings.model.degree, settings.data
     if degree != "auto" and not (isinstance(degree, int) and 1 <= degree <= MAX_DEGREE):
         yield f"model.degree={degree} must be auto, or a whole number from 1 to {MAX_DEGREE}."
+    if settings.ckpt_path is not None and not os.path.exists(settings.ckpt_path):
+        yield f"There is no checkpoint {settings.ckpt_path}. Give a run folder, or its last.ckpt."
     if len(settings.optimizer.betas) != 2:
         yield "optimizer.betas holds two numbers, as in optimizer.betas=[0.9,0.999]."
     if not settings.model.hidden:

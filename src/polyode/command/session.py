@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from polyode.command import gallery, metrics, ranks
@@ -76,7 +77,9 @@ class Session:
             seconds = time.perf_counter() - start
         checkpoint.save(self.fit)
         if interrupt.received is not None:
-            terminals.error(f"Stopped. To resume, repeat the command with ckpt_path={self.folder / CHECKPOINT}")
+            terminals.error(
+                f"Stopped. To resume, repeat the command with ckpt_path={Path(str(self.folder), CHECKPOINT)}"
+            )
             raise SystemExit(128 + interrupt.received)
         return seconds
 

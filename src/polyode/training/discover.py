@@ -43,7 +43,9 @@ def find_device(name: str, count: int = 1) -> torch.device:
     if kind == "cpu":
         return torch.device("cpu")
     if (found := torch.cuda.device_count()) < int(index or 0) + count:
-        raise InputError(f"PyTorch finds {found or 'no'} CUDA GPU here, which is too few. Use the CPU (trainer=cpu).")
+        raise InputError(
+            f"PyTorch finds {f'only {found}' if found else 'no'} CUDA GPU here. Use the CPU (trainer=cpu)."
+        )
     return torch.device("cuda", int(index or 0))
 
 
