@@ -22,7 +22,6 @@ from polyode.fitting.subsets import best_subsets
 # Variances of the error in a rate, over that of a measurement: from integrating the data to differencing them.
 LOOSENESS = (0.01, 0.3, 10.0)
 QUADRATURE = 1e-5  # a relative residual this small is the integration rule's own, and asks for no more terms
-TRUSTED = 60  # its errors are not independent, so the regression counts as at most this many samples
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class Regression:
         return cls(problem, blocks, monomials, integrals, np.diff(states, axis=0)[samples.linked])
 
     def ranked(self, block: Block, trusted: float, seed: Columns | None = None) -> list[Columns]:
-        """The block's best subsets, as indices into its columns."""
+        """The block's best subsets, as indices into its columns. Each state counts as `trusted` samples at most."""
         count = min(block.count, trusted * block.count / len(self.integrals))
         floor = QUADRATURE**2 * (block.target @ block.target) + 1e-300
         yardstick = Yardstick(np.log(block.count + 1))
@@ -76,8 +75,8 @@ class Regression:
             for s in best_subsets(Selection.of(block.design, block.target, scoring), seeds, climb=True)
         ]
 
-    def sparse(self) -> tuple[Columns, Theta]:
-        chosen = [(block, self.ranked(block, TRUSTED)[0]) for block in self.blocks]
+    def sparse(self, trusted: float) -> tuple[Columns, Theta]:
+        chosen = [(block, self.ranked(block, trusted)[0]) for block in self.blocks]
         signs = self.problem.family.signs
         return _in_order(
             [block.columns[own] for block, own in chosen],

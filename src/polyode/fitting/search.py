@@ -8,7 +8,7 @@ from polyode.fitting.gauss_newton import Fit, Point
 from polyode.fitting.moves import Subset
 from polyode.fitting.noise import FLOOR
 from polyode.fitting.problem import Problem
-from polyode.fitting.selection import WORKING_SET, Neighbourhood
+from polyode.fitting.selection import MARGIN, WORKING_SET, Neighbourhood
 from polyode.fitting.settling import ASTRAY, follows, tighten
 from polyode.fitting.starts import dense_start, empty_start, sparse_start
 from polyode.fitting.state import Contender, FitState, Task
@@ -30,12 +30,12 @@ def search_agenda(problem: Problem) -> tuple[Task, ...]:
     first = min(top, FIRST_DEGREE)
     while first > 2 and len(family.up_to(first)) > WORKING_SET:
         first -= 1
+    lower = range(max(first - 1, 1), first + 1) if first else [0]
     agenda: list[Task] = []
-    for degree in [*range(first, min(first, 1) - 1, -1), *range(first + 1, min(top, LAST_START) + 1)]:
-        agenda += [("sparse start", degree)]
-        if len(family.up_to(degree)) <= min(DENSE_COLUMNS, problem.count):
-            agenda += [("dense start", degree)]
-        agenda += [("widen", top)]
+    for degrees in [lower, *([k] for k in range(1, min(top, LAST_START) + 1) if k not in lower)]:
+        dense = [k for k in degrees if len(family.up_to(k)) <= min(DENSE_COLUMNS, problem.count)]
+        for task in [*(("sparse start", k) for k in reversed(degrees)), *(("dense start", k) for k in dense)]:
+            agenda += [task, ("widen", top)]
     return (*agenda, ("empty start", first), ("widen", top))
 
 
@@ -111,7 +111,10 @@ def _worth_starting(problem: Problem, best: Contender, degree: int) -> bool:
     if not is_white(best.fit) or (best.fit.noise.total > ASTRAY * problem.spread)[problem.measured].any():
         return degree <= _reach(problem, best.fit)
     used = problem.library.library.order[best.fit.active].max(initial=0)
-    settled = is_explained(problem, best.fit) or best.confirmations >= CONFIRMATIONS
+    # Terms that only mimic the right ones have close rivals.
+    own, lead = set(best.fit.subset), best.ranked[best.fit.subset] + MARGIN
+    rivalled = any(score < lead and not own <= set(subset) for subset, score in best.ranked.items())
+    settled = (is_explained(problem, best.fit) and not rivalled) or best.confirmations >= CONFIRMATIONS
     return not settled and min(used, 2) <= degree <= max(used, FIRST_DEGREE)
 
 

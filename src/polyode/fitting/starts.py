@@ -9,13 +9,17 @@ from polyode.fitting.problem import Problem
 from polyode.fitting.regression import Regression
 from polyode.fitting.settling import first_noise, settle
 
+TRUSTED = (60, 20, 8)  # the regression's errors are not independent; if its model blows up, it is trusted still less
 DAMPINGS = (1e-8, 1e-5, 1e-2, 1.0)  # of a dense regression; the one whose segments end nearest the data is used
 
 
 def sparse_start(problem: Problem, degree: int) -> Point:
     """A few terms in each equation, with no prior on their size: rates may span many decades."""
     regression = _regression(problem, degree)
-    return settle(_point(regression, *regression.sparse()))
+    for trusted in TRUSTED:
+        if (point := _point(regression, *regression.sparse(trusted))).cost < np.inf:
+            break
+    return settle(point)
 
 
 def dense_start(problem: Problem, degree: int) -> Point:
