@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from polyode.data.units import root_mean_square
+from polyode.fitting.agenda import is_explained
 from polyode.fitting.evidence import Yardstick
 from polyode.fitting.gauss_newton import Point, descend
 from polyode.fitting.guesses import guess
 from polyode.fitting.noise import FLOOR
 from polyode.fitting.problem import Problem
-from polyode.fitting.search import is_explained
 from polyode.fitting.settling import first_noise, settle
 from polyode.fitting.state import Contender, FitState, Task
 

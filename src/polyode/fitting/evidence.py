@@ -17,6 +17,7 @@ from polyode.fitting.problem import Problem
 EFFECT = 0.01  # a term that belongs is expected to move a state by at least about this share of its spread
 HIGH_DEGREES = np.arange(3, 6)
 DEGREE_PRICE = 6.0  # where the degree is open, each above the second needs odds of 20 to 1 beyond its terms' own price
+SMALL_LIBRARY = 10  # monomials up to degree 2. Equations on more variables are no longer, so each term is less likely
 FEWEST = 20  # however alike the residuals are, they count as this many independent ones
 REQUIRED = 1e7  # the price of lacking a required term: more than any fit can gain
 
@@ -56,6 +57,7 @@ class Yardstick:
             groups.append(library.exponents[family.monomial[columns]].sum(axis=1, keepdims=True) >= HIGH_DEGREES)
             by_group = np.r_[by_group, np.full(len(HIGH_DEGREES), DEGREE_PRICE)]
         by_column = self.per_term + 2 * np.log(family.sharers[family.monomial[columns]])
+        by_column += 2 * np.log(max(family.peers[:3].sum() / SMALL_LIBRARY, 1))
         if library.reactions:  # of reactions that fit alike, the one that moves fewer molecules
             by_column += 0.1 * np.abs(family.bulk[columns] - 2)
         # k terms leave n - k degrees of freedom, so each further one gains n / (n - k) times its due by chance.

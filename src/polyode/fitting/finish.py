@@ -12,7 +12,6 @@ from polyode.fitting.problem import Problem
 from polyode.fitting.selection import Neighbourhood
 from polyode.fitting.settling import polish, stiffen
 from polyode.fitting.state import Contender, FitState, Task
-from polyode.fitting.twins import twin_of
 
 
 def finish(problem: Problem, state: FitState, task: Task) -> FitState:
@@ -25,8 +24,7 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
     point = Point.at(problem, best.fit)
     if not best.fit.noise.tight and problem.method.objective == "latent" and (rigid := stiffen(point)):
         point, best = _pruned(rigid, best)
-    point = polish(point)
-    return replace(state, best=replace(best, fit=point.result, twin=twin_of(point)))
+    return replace(state, best=replace(best, fit=polish(point).result))
 
 
 def _pruned(point: Point, best: Contender) -> tuple[Point, Contender]:
@@ -44,4 +42,4 @@ def _pruned(point: Point, best: Contender) -> tuple[Point, Contender]:
         if score >= near.score:
             break
         point = winner
-    return point, replace(best, fit=point.result, yardstick=yardstick, ranked=ranked, drifting=best.fit.noise)
+    return point, replace(best, fit=point.result, yardstick=yardstick, ranked=ranked, twin=(), drifting=best.fit.noise)

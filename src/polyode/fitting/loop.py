@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from polyode.fitting import search
+from polyode.fitting.agenda import search_agenda
 from polyode.fitting.constants import fit_constants
 from polyode.fitting.finish import finish
 from polyode.fitting.problem import Problem
@@ -34,7 +35,6 @@ TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
     "survey": survey,
     "pool": pool,
 }
-THREADED_VALUES = 8000  # with fewer measurements, threads spend longer waiting for each other than working
 
 
 def begin(problem: Problem, coefficients: Float[Tensor, "state monomial"] | None = None) -> FitState:
@@ -45,7 +45,7 @@ def begin(problem: Problem, coefficients: Float[Tensor, "state monomial"] | None
     if isinstance(problem.model, Formula):
         return FitState((("constants", 0), *closing))
     agenda, dense = (
-        (*search.search_agenda(problem), *closing),
+        (*search_agenda(problem), *closing),
         ("coefficients", int(problem.model.order.max(initial=0))),
     )
     if coefficients is not None:
@@ -58,7 +58,7 @@ def begin(problem: Problem, coefficients: Float[Tensor, "state monomial"] | None
 
 def advance(problem: Problem, state: FitState) -> FitState:
     """Tasks that turn out to have nothing to do are passed over."""
-    with computing(problem):
+    with computing():
         while state.agenda:
             task, rest = state.agenda[0], replace(state, agenda=state.agenda[1:], steps=state.steps + 1)
             state = TASKS[task[0]](problem, rest, task)
@@ -68,12 +68,14 @@ def advance(problem: Problem, state: FitState) -> FitState:
 
 
 @contextmanager
-def computing(problem: Problem) -> Iterator[None]:
-    """No autograd, no warnings of the overflows that reject a step, and threads only where they pay."""
+def computing() -> Iterator[None]:
+    """No autograd, no warnings of the overflows that reject a step, and one thread.
+
+    The work is many short operations. Threads gain little on them, and lose tenfold when a core is busy.
+    """
     threads = torch.get_num_threads()
-    torch.set_num_threads(threads if problem.count > THREADED_VALUES else 1)
+    torch.set_num_threads(1)
     try:
-        # NumPy's and SciPy's threads would spin against torch's.
         with torch.inference_mode(), np.errstate(all="ignore"), _thread_pools().limit(limits=1, user_api="blas"):
             yield
     finally:

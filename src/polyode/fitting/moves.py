@@ -65,6 +65,9 @@ class Selection:
         rest = triangle[min(len(held), len(triangle) - 1) :, len(held) :]
         return Selection(rest[:, :-1], rest[:, -1], self.scoring.given(held, free))
 
+    def only(self, free: Int[np.ndarray, " free"]) -> "Selection":
+        return Selection(self.design[:, free], self.target, self.scoring.given(free[:0], free))
+
     @cached_property
     def _padded(self) -> tuple[np.ndarray, ...]:
         """Per column, with one more that stands for none: its values, squared length, groups, price and sign."""

@@ -14,7 +14,9 @@ from polyode.fitting.moves import Selection, Subset
 from polyode.fitting.noise import misfit
 from polyode.fitting.regression import Regression
 from polyode.fitting.settling import settle
-from polyode.fitting.subsets import best_subsets
+from polyode.fitting.subsets import backward_order, best_subsets
+
+Refits = dict[Subset, tuple[float, Point]]  # each model's score, and its fit in full
 
 WORKING_SET = 300  # more candidates than this are screened equation by equation first
 REFITS = 4  # in one round
@@ -114,10 +116,24 @@ class Neighbourhood:
         point = descend(point.restepped() if point.cost == np.inf else point, 12, hopeless=hopeless + 4 * MARGIN)
         return settle(point) if point.result.deviance < hopeless else point
 
-    def challenge(self, ranked: dict[Subset, float], passed: Collection[Subset]) -> dict[Subset, tuple[float, Point]]:
+    def thinned(self, goal: int) -> Point | None:
+        """The dense point, halfway down to `goal` terms: for when the linear problem cannot see that far."""
+        problem, fit = self.point.problem, self.point.fit
+        own = self.places(fit.active)
+        if len(own) < goal + 3:
+            return None
+        kept = own[backward_order(self.selection.only(own))[0][: (len(own) + goal) // 2]]
+        kept.sort()
+        design = np.r_[self.design[:, kept], np.sqrt(fit.ridge) * np.eye(len(kept))]
+        signs = problem.family.signs[self.columns[kept]]
+        theta = least_squares(design, np.r_[self.target, np.zeros(len(kept))], signs=signs)
+        point = descend(Point.at(problem, replace(fit, active=self.columns[kept], theta=theta), self.point.weights))
+        return point if point.cost < np.inf else None
+
+    def challenge(self, ranked: dict[Subset, float], passed: Collection[Subset]) -> Refits:
         """Scores and refits of the subsets that might beat the point, up to the first that does."""
         problem, own = self.point.problem, set(self.point.fit.active.tolist())
-        refits: dict[Subset, tuple[float, Point]] = {}
+        refits: Refits = {}
         for subset, predicted in ranked.items():
             if predicted > self.score + MARGIN or len(refits) == REFITS:
                 break

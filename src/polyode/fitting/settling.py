@@ -20,7 +20,7 @@ from polyode.fitting.scatter import fit_scatter, pooled_levels
 ROUNDS = 8  # of estimating and refitting; clean data, whose noise falls by decades, need about four
 PINNED = 1e-3  # measurement error as a share of the drift, at which segments in effect start from the data
 ASTRAY = 0.4  # a solution that misses the data by this share of their spread no longer follows them
-CORRELATED = 2.5  # standard errors; beyond this, residuals are not white and drift is worth estimating
+CORRELATED = 1.7  # standard errors; beyond this, residuals are not white and drift is worth estimating
 
 
 def first_noise(problem: Problem, drift: Float[np.ndarray, " state"]) -> Noise:
@@ -80,7 +80,7 @@ def stiffen(point: Point) -> Point | None:
     problem = point.problem
     while not point.fit.noise.tight:
         rigid, deviance, _ = tighten(point)
-        if deviance == np.inf or not follows(rigid):
+        if deviance == np.inf or not follows(problem, rigid.fit.noise):
             return None
         noise = point.fit.noise
         near = (noise.drift * np.sqrt(problem.samples.longest) < noise.scatter).all()
@@ -92,12 +92,11 @@ def stiffen(point: Point) -> Point | None:
             return None
     point = settle(point.under(replace(point.fit.noise, rigid=True)))
     converged = point.result.deviance < _predicted_deviance(point, point.reduction) + 0.1 * problem.count
-    return point if converged and follows(point) else None
+    return point if converged and follows(problem, point.fit.noise) else None
 
 
-def follows(point: Point) -> bool:
-    problem = point.problem
-    return bool((point.fit.noise.total < ASTRAY * problem.spread)[problem.measured].all())
+def follows(problem: Problem, noise: Noise) -> bool:
+    return bool((noise.total < ASTRAY * problem.spread)[problem.measured].all())
 
 
 def estimate(point: Point) -> Point:
@@ -126,7 +125,7 @@ def tighten(point: Point) -> tuple[Point, float, Tensor]:
             break
         x, off, _ = _outcome(point, point.reduction)
         noise, point = point.fit.noise, point.under(fit_scatter(problem, point.fit.noise, x, off, freedom))
-        if _in_proportion(noise, point.fit.noise) or not _is_white(off * point.weights.observation, 4 * CORRELATED):
+        if _in_proportion(noise, point.fit.noise) or not _is_white(off * point.weights.observation, 5 * CORRELATED):
             return point, _predicted_deviance(point, point.reduction), off
     return point, _predicted_deviance(point, point.reduction), point.fit.x
 
@@ -201,5 +200,8 @@ def _is_white(residuals: Float[Tensor, "row state"], limit: float) -> bool:
         return True
     spreads = torch.stack([(sums[w:] - sums[:-w]).square().mean(0) for w in widths] + [residuals.square().mean(0)])
     *windows, single = spreads.cpu().numpy()
-    errors = [w * np.sqrt(2 * (w - 1) * (2 * w - 1) / (3 * w * rows)) for w in widths]
-    return all((spread <= single * (w + limit * error)).all() for spread, w, error in zip(windows, widths, errors))
+    # Each ratio is χ² over its freedom, whose cube root is nearly normal. More states and widths give more chances.
+    width = np.array(widths)[:, None]
+    variance = 2 * (width - 1) * (2 * width - 1) / (3 * width * rows)
+    limit = np.sqrt(limit**2 + 2 * np.log(len(widths) * len(single)))
+    return bool((np.array(windows) <= single * width * (1 + limit * np.sqrt(variance) / 3) ** 3).all())

@@ -25,6 +25,7 @@ class Contender:
     yardstick: Yardstick
     ranked: dict[Subset, float] = field(default_factory=dict)  # scores of the models nearby, its own included
     degree: int = -1  # up to which they have been searched
+    rivalled: bool = False  # some other form of model comes close
     confirmations: int = 0  # other starts that led to it
     twin: Subset = ()  # a model that differs in form, and not along the data
     drifting: Noise | None = None  # the noise with its drift, if the fit was then made rigid

@@ -79,17 +79,18 @@ def _best_moves(batch: list[Subset], around: np.ndarray) -> Iterable[tuple[float
 
 
 def _backward_paths(selection: Selection) -> Iterable[Subset]:
-    """From the columns up to each degree: among fewer rivals, the right ones are less easily displaced."""
+    """The best two subsets on the way down from each degree: among fewer rivals, the right ones are safer."""
     degree = selection.scoring.degree
     for cap in np.unique(degree):
         if 3 < len(own := np.flatnonzero(degree <= cap)) <= PATH_COLUMNS:
-            lower = Selection(selection.design[:, own], selection.target, selection.scoring.given(own[:0], own))
-            yield from (tuple(own[subset].tolist()) for subset in _backward_path(lower))
+            order, scores = backward_order(selection.only(own))
+            best = np.argsort(scores[: len(selection.target) + 1])[:2]
+            yield from (tuple(sorted(own[order[:k]].tolist())) for k in best if scores[k] < np.inf)
 
 
-def _backward_path(selection: Selection) -> list[list[int]]:
-    """The best two of the subsets met in dropping the least useful column, from all of them down to none."""
-    scoring, (rows, columns) = selection.scoring, selection.design.shape
+def backward_order(selection: Selection) -> tuple[list[int], np.ndarray]:
+    """The columns, last the one whose loss costs least and so on; and the score of the first 0, 1, 2, … of them."""
+    scoring, columns = selection.scoring, selection.design.shape[1]
     # Among columns that can stand in for each other, a ridge that grows with the price lets the dear ones go first.
     dearness = scoring.groups @ np.maximum(scoring.by_group, 0)
     ridge = 1e-9 * np.exp(np.minimum(dearness - dearness.min(), 16) / 2)[:, None] * np.eye(columns, columns + 1)
@@ -107,5 +108,4 @@ def _backward_path(selection: Selection) -> list[list[int]]:
     order.reverse()
     covered = np.maximum.accumulate(scoring.groups[order]) @ scoring.by_group
     prices = (scoring.base + np.append(0, np.cumsum(scoring.by_column[order]) + covered)) * scoring.by_size[:-1]
-    scores = (scoring.misfit(np.cumsum(losses)[::-1]) + prices)[: rows + 1]
-    return [sorted(order[:k]) for k in np.argsort(scores)[:2] if scores[k] < np.inf]
+    return order, scoring.misfit(np.cumsum(losses)[::-1]) + prices

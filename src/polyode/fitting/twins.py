@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from polyode.fitting.families import LibraryFamily
-from polyode.fitting.gauss_newton import Point
 from polyode.fitting.moves import Subset
 from polyode.fitting.selection import Neighbourhood
 
@@ -12,18 +10,15 @@ EQUAL = 2.0  # deviances this close fit equally
 TRADED = 1e-6  # and the rival must give back all but this share of what the lost term explained
 
 
-def twin_of(point: Point) -> Subset:
+def twin_of(near: Neighbourhood) -> Subset:
     """A model of no higher degree that trades one term for at most two, at no loss; or nothing.
 
     The price of a term would put it far behind, but simplicity is all that speaks against it. Two columns can
     replace one of the model's if what they have outside the model's span is parallel.
     """
-    problem, active = point.problem, point.fit.active
-    if not isinstance(problem.family, LibraryFamily) or not len(active):
-        return ()
-    near = Neighbourhood.of(point, int(problem.library.library.order[active].max()))
-    design, target, own = near.selection.design, near.target, near.places(active)
-    others = np.setdiff1d(np.arange(len(near.columns)), own)
+    problem, design, target = near.point.problem, near.selection.design, near.target
+    own, degree = near.places(near.point.fit.active), near.selection.scoring.degree
+    others = np.setdiff1d(np.flatnonzero(degree <= degree[own].max(initial=-1)), own)
     if not len(others) or len(own) + 2 >= min(len(target), problem.count):
         return ()
     basis = np.linalg.qr(design[:, own]).Q

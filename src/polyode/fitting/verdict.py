@@ -57,7 +57,7 @@ def current(problem: Problem, state: FitState) -> Equations | None:
 def conclude(problem: Problem, state: FitState) -> Equations:
     """The chosen model, with intervals, the probability of each term, the noise and the doubts."""
     assert state.best is not None
-    with computing(problem):
+    with computing():
         point = Point.at(problem, state.best.fit)
         equations = _with_uncertainty(point, state.best.yardstick.inflation, state.totals)
         equations = replace(equations, probability=probabilities(problem, state.best))
@@ -69,7 +69,7 @@ def ladder(problem: Problem, state: FitState) -> list[Equations]:
     assert state.best is not None
     if not isinstance(problem.family, LibraryFamily):
         return []
-    with computing(problem):
+    with computing():
         probability = probabilities(problem, state.best)
         return [
             replace(

@@ -1,0 +1,56 @@
+"""Which starts a search makes, in what order, and which it can spare."""
+
+from polyode.fitting.gauss_newton import Fit
+from polyode.fitting.noise import FLOOR
+from polyode.fitting.problem import Problem
+from polyode.fitting.selection import WORKING_SET
+from polyode.fitting.settling import follows
+from polyode.fitting.state import Contender, Task
+
+FIRST_DEGREE = 3  # most known models are at most cubic
+LAST_START = 5  # above this degree, a search is only widened
+REACH = 2  # degrees searched above the highest in use, since odd or even powers may be missing
+DENSE_COLUMNS = 110  # a dense fit of more costs more than it finds
+CLEAR = 0.07  # with noise above this share of the spread, a wrong model can also leave white residuals
+CONFIRMATIONS = 2  # further starts that must lead to the same model before the rest are spared
+
+
+def search_agenda(problem: Problem) -> tuple[Task, ...]:
+    """Starts in order of promise, each followed by a look at higher degrees."""
+    family = problem.library
+    top = int(family.library.order.max(initial=0))
+    first = min(top, FIRST_DEGREE)
+    while first > 2 and len(family.up_to(first)) > WORKING_SET:
+        first -= 1
+    usual = range(max(first - 1, 1), first + 1) if first else range(1)
+    starts: list[Task] = []
+    for degrees in [usual, *(range(k, k + 1) for k in range(1, min(top, LAST_START) + 1) if k not in usual)]:
+        starts += [("sparse start", k) for k in reversed(degrees)]
+        starts += [("dense start", k) for k in degrees if len(family.up_to(k)) <= min(DENSE_COLUMNS, problem.count)]
+    return tuple(task for start in [*starts, ("empty start", first)] for task in (start, ("widen", top)))
+
+
+def worth_starting(problem: Problem, best: Contender, degree: int) -> bool:
+    """Whether a start at this degree might still beat the best model so far."""
+    if not (is_white(best.fit) and follows(problem, best.fit.noise)):
+        return degree <= reach(problem, best.fit)
+    used = problem.library.library.order[best.fit.active].max(initial=0)
+    settled = (is_explained(problem, best.fit) and not best.rivalled) or best.confirmations >= CONFIRMATIONS
+    return not settled and min(used, 2) <= degree <= max(used, FIRST_DEGREE)
+
+
+def reach(problem: Problem, fit: Fit) -> int:
+    """The highest degree worth searching from this fit."""
+    library = problem.library.library
+    if not library.open_degree:
+        return int(library.order.max(initial=0))
+    return max(int(library.order[fit.active].max(initial=0)) + REACH, FIRST_DEGREE)
+
+
+def is_white(fit: Fit) -> bool:
+    """Whether the residuals are white noise, or rounding error."""
+    return fit.noise.tight or fit.noise.total.max() < 100 * FLOOR
+
+
+def is_explained(problem: Problem, fit: Fit) -> bool:
+    return is_white(fit) and bool((fit.noise.total < CLEAR * problem.spread)[problem.measured].all())
