@@ -163,11 +163,12 @@ def tables(home: Path) -> dict[str, list[list[str]]]:
     for run in [*(best_seed(home, f"mlp/quartic_{a}") for a in ACTIVATIONS), *(f"mlp/{name}" for name in SYSTEMS)]:
         mlps.append([f"`{run.removeprefix('mlp/')}`", *(cell(run, key, ".2g") for key in keys)])
 
-    keys = ("terms", "field_error", "field_error_wide", "network_field_error", "network_field_error_wide")
-    trigonometric = [["degree", "terms kept", "pruned, on the data", "off them", "unpruned, on the data", "off them"]]
+    keys = ("field_error", "field_error_wide", "network_field_error", "network_field_error_wide")
+    trigonometric = [["degree", "terms kept", "pruned, on the data", "off them", "unpruned, on", "off", "seconds"]]
     for degree in TRIGONOMETRIC:
         run = f"gauss_newton/trigonometric_{degree}"
-        trigonometric.append([str(degree), cell(run, "terms", "d"), *(cell(run, key, ".2g") for key in keys[1:])])
+        errors = (cell(run, key, ".2g") for key in keys)
+        trigonometric.append([str(degree), cell(run, "terms", "d"), *errors, cell(run, "seconds")])
 
     tutorial = [["run", "field error on the clean samples", "test accuracy"]]
     for name, arguments in TUTORIAL.items():

@@ -25,6 +25,7 @@ from polyode.knowledge.prior import Prior
         ("+colour=red", "colour"),
         ("model.degree=high", "auto"),
         ("model.degree=70", "limit"),
+        ("model.init=normal model.degree=40", "too large"),
         ("model=lstm", "pinet"),
         ("model.init=zeros", "monomials"),
         ("seed=-1", "at least 0"),

@@ -22,6 +22,8 @@ from polyode.training import checkpoints
 from polyode.training.module import Fit
 from polyode.training.trained import TrainedNetwork
 
+MAX_DERIVATIVES = 10**8  # states × units × terms², which is 800 MB
+
 
 def assemble(plan: Plan, device: torch.device, rank: int = 0) -> Fit:
     """Resumed, if the settings name a checkpoint. Of several processes, only the first prunes."""
@@ -35,7 +37,7 @@ def assemble(plan: Plan, device: torch.device, rank: int = 0) -> Fit:
         trained = TrainedNetwork(objective.flow.network, plan.variables, units, interpolation, plan.data.time_unit)
     if plan.model is not None and rank == 0:
         all_weights = settings.model.init == "normal" and not settings.first_order
-        network = build_network(plan).to(device) if all_weights else None
+        network = affordable(build_network(plan)).to(device) if all_weights else None
         problem = Problem.build(plan.data, plan.model, method_of(plan), device, network=network)
     fit = Fit(problem, descent, trained, plan.identity(), plan.dataset.static)
     if settings.ckpt_path is not None:
@@ -66,6 +68,17 @@ def build_network(plan: Plan, gain: float = 1.0) -> Network:
     if model.name == "mlp":
         return MLP(variables, states, model.hidden, model.activation, model.weights, *shared)
     return PiNet(variables, states, plan.degree, model.init, model.width, *shared)
+
+
+def affordable(network: Network) -> PiNet:
+    """For Gauss-Newton on all its weights, which differentiates every coefficient by every unit's expansion."""
+    assert isinstance(network, PiNet)
+    if network.weight.numel() * network.terms**2 > MAX_DERIVATIVES:
+        raise InputError(
+            "This π-net is too large for Gauss-Newton on all its weights. "
+            "Set model.init=monomials or optimizer=adam, or lower model.width."
+        )
+    return network
 
 
 def build_objective(plan: Plan, device: torch.device) -> tuple[Objective, Units]:

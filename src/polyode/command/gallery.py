@@ -54,13 +54,16 @@ def compared_models(plan: Plan) -> list[Any]:
 
 def side_by_side(plan: Plan, models: Sequence[Any]) -> dict[str, Any]:
     """By title: MLPs, the truth if it is known, and π-nets."""
-    titled: dict[str, Any] = {}
-    for kind, title in [(True, "MLP"), (None, "truth"), (False, "π-net")]:
-        group = [model for model in models if isinstance(getattr(model, "network", None), MLP) is kind]
-        if kind is None and plan.dataset.system is not None:
-            group = [Truth(plan.dataset.system)]
-        titled |= {f"{title} {k}" if len(group) > 1 else title: model for k, model in enumerate(group, 1)}
-    return titled
+    mlps = [model for model in models if isinstance(getattr(model, "network", None), MLP)]
+    columns = [(f"MLP ({model.network.arguments['activation']})", model) for model in mlps]
+    if plan.dataset.system is not None:
+        columns.append(("truth", Truth(plan.dataset.system)))
+    columns += [("π-net", model) for model in models if not any(model is mlp for mlp in mlps)]
+    titles = [title for title, _ in columns]
+    return {
+        f"{title} {1 + titles[:k].count(title)}" if titles.count(title) > 1 else title: model
+        for k, (title, model) in enumerate(columns)
+    }
 
 
 def fit_options(plan: Plan, model: Any) -> dict[str, Any]:

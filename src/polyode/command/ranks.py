@@ -5,8 +5,9 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -27,16 +28,16 @@ def helpers(settings: Settings) -> Iterator[None]:
     if settings.trainer.devices == 1:
         yield
         return
-    with tempfile.TemporaryDirectory() as scratch:
-        meeting, context = Path(scratch, "meeting").as_uri(), multiprocessing.get_context("spawn")
-        ranks = range(1, settings.trainer.devices)
-        processes = [context.Process(target=assist, args=(settings, rank, meeting), daemon=True) for rank in ranks]
+    with ExitStack() as stack:
+        meeting = Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting").as_uri()
+        spawn = partial(multiprocessing.get_context("spawn").Process, target=assist, daemon=True)
+        processes = [spawn(args=(settings, rank, meeting)) for rank in range(1, settings.trainer.devices)]
         for process in processes:
             process.start()
         try:
-            with member(settings, 0, meeting):
-                yield
-        finally:
+            stack.enter_context(member(settings, 0, meeting))
+            yield
+        finally:  # before the group breaks up, which they would report as an error
             for process in processes:
                 process.kill()
                 process.join()
@@ -44,7 +45,7 @@ def helpers(settings: Settings) -> Iterator[None]:
 
 def assist(settings: Settings, rank: int, meeting: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the first process decides when to stop
-    with suppress(distributed.DistError), member(settings, rank, meeting):
+    with member(settings, rank, meeting):
         device = find_device(f"{settings.trainer.accelerator}:{rank}")
         plan = Plan.of(settings, datasets.load(settings.data, settings.seed))
         train(assemble(plan, device, rank), device)

@@ -21,9 +21,17 @@ LINE_POINTS = 2000
 ERRORS = LogNorm(1e-6, 1e1, clip=True)
 
 
+def respace(figure: Figure, **margins: float) -> None:
+    """`subplots_adjust` does not move a grid that was given margins of its own."""
+    for axes in figure.axes:
+        if place := axes.get_subplotspec():
+            place.get_gridspec().update(**margins)  # type: ignore[attr-defined]
+            axes.set_subplotspec(place)
+
+
 def columns(models: Mapping[str, Any], rows: int = 1, **options: Any) -> tuple[Figure, np.ndarray]:
     figure, grid = new_figure(rows, len(models), (1.4 + 2.9 * len(models), 0.9 + 2.6 * rows), sharey="row", **options)
-    grid[0, 0].get_gridspec().update(wspace=0.16, hspace=0.27)
+    respace(figure, wspace=0.2, hspace=0.3)
     for axes, title in zip(grid[0], models):
         axes.set_title(title, fontsize=10, pad=3)
     return figure, grid
@@ -105,7 +113,7 @@ def arrows(axes: Axes, model: Any, region: Region, speeds: LogNorm | None = None
 
 
 def colour_bar(figure: Figure, row: np.ndarray, colours: Any, label: str) -> None:
-    row[0].get_gridspec().update(right=1 - 0.9 / figure.get_figwidth())
+    respace(figure, right=1 - 0.9 / figure.get_figwidth())
     figure.colorbar(colours, cax=row[-1].inset_axes((1.04, 0, 0.04, 1)), label=label).ax.tick_params(labelsize=8)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
+from polyode.figures.experiments.comparisons import respace
 from polyode.figures.style import COLOURS, new_figure, plain
 
 MAX_LABELS = 60  # more runs than this are only numbered
@@ -16,7 +17,7 @@ def sweep_figure(labels: Sequence[str], errors: Sequence[float], statuses: Seque
     labels = [label if len(label) <= MAX_LABEL else f"…{label[-MAX_LABEL:]}" for label in labels]
     margin = 0.5 + 0.075 * max(map(len, labels))
     figure, ((axes,),) = new_figure(size=(margin + 4.5, 1.4 + 0.24 * min(len(labels), MAX_LABELS)))
-    axes.get_gridspec().update(left=margin / figure.get_figwidth())
+    respace(figure, left=margin / figure.get_figwidth())
     for row, (error, status) in enumerate(zip(errors, statuses)):
         if math.isfinite(error):
             axes.plot(max(error, 1e-17), row, "o", color=COLOURS[2 if error == min(errors) else 0])
