@@ -34,7 +34,7 @@ def worth_starting(problem: Problem, best: Contender, degree: int) -> bool:
     """Whether a start at this degree might still beat the best model so far."""
     if not (is_white(best.fit) and follows(problem, best.fit.noise)):
         return degree <= reach(problem, best.fit)
-    used = problem.library.library.order[best.fit.active].max(initial=0)
+    used = problem.library.degree(best.fit.active)
     settled = (is_explained(problem, best.fit) and not best.rivalled) or best.confirmations >= CONFIRMATIONS
     return not settled and min(used, 2) <= degree <= max(used, FIRST_DEGREE)
 
@@ -44,7 +44,7 @@ def reach(problem: Problem, fit: Fit) -> int:
     library = problem.library.library
     if not library.open_degree:
         return int(library.order.max(initial=0))
-    return max(int(library.order[fit.active].max(initial=0)) + REACH, FIRST_DEGREE)
+    return max(problem.library.degree(fit.active) + REACH, FIRST_DEGREE)
 
 
 def is_white(fit: Fit) -> bool:

@@ -31,8 +31,9 @@ def fit_constants(problem: Problem, state: FitState, task: Task) -> FitState:
     fit = settle(descend(point, 40)).result
 
     best, tried = state.best, state.tried | {(attempt,): fit.deviance}
-    if fit.deviance < (best.fit.deviance - SAME / 4 if best else np.inf):
+    same = SAME * (1 if fit.noise.tight else 1 + 0.01 * problem.count)  # a fit with drift is not converged as far
+    if fit.deviance < (best.fit.deviance - same / 2 if best else np.inf):
         best = Contender(fit, Yardstick(0.0))
-    agreeing = sum(deviance < best.fit.deviance + SAME for deviance in tried.values()) if best else 0
+    agreeing = sum(deviance < best.fit.deviance + same for deviance in tried.values()) if best else 0
     enough = agreeing >= AGREEMENTS or attempt + 1 == ATTEMPTS or (best and is_explained(problem, best.fit))
     return replace(state, best=best, tried=tried, agenda=(*[(task[0], attempt + 1)] * (not enough), *state.agenda))

@@ -38,9 +38,9 @@ def eliminate(
 ) -> Reduction:
     """`probes` are further targets, already weighted, that are fitted by the states alone."""
     rows, last = len(samples.y), effects.shape[2]
-    observation, link = weights.observation[:, :, None], weights.link[:, :, None]
+    observation, link = weights.held[:, :, None], weights.link[:, :, None]
     # The weighted targets, of which the effects ask nothing at the measurements.
-    asked = ((samples.y - samples.at_rows(x))[:, :, None]) * observation
+    asked = ((samples.y - samples.at_rows(x)) * weights.observation)[:, :, None]
     pushed = torch.cat([effects, (path.end - x[1:])[:, :, None]], dim=2) * link
     if probes is not None:
         asked = torch.cat([asked, probes[:rows] * (observation > 0)], dim=2)

@@ -78,6 +78,9 @@ class LibraryFamily(Family):
         self.sharers = np.bincount(self.monomial)  # the candidates on each monomial
         self.peers = np.bincount(library.order[np.unique(self.monomial, return_index=True)[1]])  # monomials by degree
 
+    def degree(self, active: Columns) -> int:
+        return int(self.library.order[active].max(initial=0))
+
     def up_to(self, degree: int) -> Columns:
         """The candidates of at most this degree, and all that are required."""
         return np.union1d(

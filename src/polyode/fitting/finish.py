@@ -7,11 +7,13 @@ import numpy as np
 from polyode.errors import InputError
 from polyode.fitting.evidence import Yardstick, inflation_of, redundancy
 from polyode.fitting.families import LibraryFamily
-from polyode.fitting.gauss_newton import Point
+from polyode.fitting.gauss_newton import Point, least_squares
 from polyode.fitting.problem import Problem
-from polyode.fitting.selection import Neighbourhood
-from polyode.fitting.settling import polish, stiffen
+from polyode.fitting.selection import Neighbourhood, corrected
+from polyode.fitting.settling import estimate, polish, stiffen
 from polyode.fitting.state import Contender, FitState, Task
+
+LIKELIHOOD_STEPS = 8
 
 
 def finish(problem: Problem, state: FitState, task: Task) -> FitState:
@@ -22,22 +24,53 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
         )
     best = state.best
     point = Point.at(problem, best.fit)
-    if not best.fit.noise.tight and problem.method.objective == "latent" and (rigid := stiffen(point)):
+    if best.fit.noise.tight or problem.method.objective != "latent":
+        point = polish(point)
+    elif rigid := stiffen(point):
         point, best = _pruned(rigid, best)
-    return replace(state, best=replace(best, fit=polish(point).result))
+        point = polish(point)
+    else:
+        point = _most_likely(point)
+    return replace(state, best=replace(best, fit=point.result))
+
+
+def _most_likely(point: Point) -> Point:
+    """With drift, the states take up more noise under some θ than others, and least squares is biased towards those.
+
+    So these steps also follow the slope of the log-determinant, which is taken by differences.
+    """
+    problem = point.problem
+    for _ in range(LIKELIHOOD_STEPS if len(point.fit.theta) else 0):
+        point = estimate(point)
+        if point.cost == np.inf:
+            break
+        fit, design, target = point.fit, point.reduction.triangle[:, :-1], -point.reduction.triangle[:, -1]
+        nudges = 1e-3 / (np.linalg.norm(design, axis=0) + 1e-30)
+        nudged = (Point.at(problem, replace(fit, theta=fit.theta + nudge), point.weights) for nudge in np.diag(nudges))
+        slope = (np.array([other.reduced(fit.active[:0]).logdet for other in nudged]) - point.reduction.logdet) / nudges
+        if not np.isfinite(slope).all():
+            break
+        tilted = target - np.linalg.lstsq(design.T * nudges[:, None], slope * nudges / 2, rcond=1e-6)[0]
+        step = least_squares(design, tilted, signs=problem.family.signs[fit.active], bound=-fit.theta)
+        trials = (point.moved(step, length) for length in (1.0, 0.3))
+        better = next((trial for trial in trials if trial.result.deviance < point.result.deviance - 0.02), None)
+        if better is None:
+            break
+        point = better
+    return point
 
 
 def _pruned(point: Point, best: Contender) -> tuple[Point, Contender]:
     """Where no model is exact, enough data make any small term significant. One that stays must matter beside the
-    error that the model makes anyway.
+    error that the model makes anyway. None is added, since a random walk passes for many a term.
     """
     problem = point.problem
     inflation = max(inflation_of(problem, point.reduction), redundancy(problem, point.result, best.fit))
     yardstick, ranked, tried = Yardstick.of(problem, point.fit.noise, inflation), {}, set()
     while isinstance(problem.family, LibraryFamily):
-        near = Neighbourhood.of(point, -1, yardstick)
+        near = Neighbourhood.of(point, problem.library.degree(point.fit.active), yardstick).no_dearer()
         refits = near.challenge(ranked := near.ranked(), tried := tried | {point.fit.subset})
-        ranked |= {subset: score for subset, (score, _) in refits.items()} | {point.fit.subset: near.score}
+        ranked = corrected(ranked, {s: score for s, (score, _) in refits.items()} | {point.fit.subset: near.score})
         score, winner = min(refits.values(), key=lambda entry: entry[0], default=(np.inf, point))
         if score >= near.score:
             break

@@ -1,5 +1,7 @@
 """The best model of each size, and the close rivals of the chosen one."""
 
+from itertools import islice
+
 import numpy as np
 
 from polyode.fitting.gauss_newton import Point
@@ -17,14 +19,13 @@ WILD = 100.0  # a coefficient this many times the chosen model's largest marks a
 
 def rungs(problem: Problem, best: Contender) -> list[tuple[Point, float]]:
     """Each other model, refitted, with its evidence: the log of its odds against the chosen one."""
-    own, degree = best.fit.subset, -1 if best.fit.noise.rigid else best.degree  # a rigid fit was only pruned
-    near = Neighbourhood.of(Point.at(problem, best.fit), degree, best.yardstick)
+    own, near = best.fit.subset, Neighbourhood.of(Point.at(problem, best.fit), best.degree, best.yardstick)
     refits: dict[Subset, tuple[Point, float]] = {own: (near.point, 0.0)}
     largest = WILD * max(np.abs(best.fit.theta).max(initial=0), 1 / WILD)
 
-    def evidence(subset: Subset, around: Neighbourhood = near) -> float:
+    def evidence(subset: Subset) -> float:
         if subset not in refits:
-            point = around.refit(subset)
+            point = near.refit(subset)
             tame = np.abs(point.fit.theta).max(initial=0) < largest
             refits[subset] = point, (near.score - best.yardstick.score(problem, point.result)) / 2 if tame else -np.inf
         return refits[subset][1]
@@ -32,12 +33,20 @@ def rungs(problem: Problem, best: Contender) -> list[tuple[Point, float]]:
     ranked = sorted(best.ranked, key=best.ranked.__getitem__)
     chosen = [s for s in ranked if best.ranked[s] < best.ranked[own] + NEAR / 2 and set(s) <= set(near.columns)]
     chosen = chosen[: RIVALS + 1]
+    for degree in range(1, problem.library.degree(best.fit.active)):
+        simpler = (s for s in ranked if problem.library.degree(np.array(s, dtype=int)) == degree)
+        chosen += [
+            s
+            for s in islice(simpler, 1)
+            if best.ranked[s] < best.ranked[own] + 2 * NEAR and set(s) <= set(near.columns)
+        ]
     for size in range(max(len(own) - BELOW, min(len(own), 1)), len(own) + 2):
         if size == len(own):
             continue
-        around = near if size < len(own) or degree >= 0 else Neighbourhood.of(near.point, best.degree, best.yardstick)
-        scores = {subset: score for subset, score in around.ranked(size).items() if len(subset) == size}
+        scores = {subset: score for subset, score in near.ranked(size).items() if len(subset) == size}
         close = size < len(own) and min(scores.values(), default=np.inf) < near.score + FAR
-        picks = list(scores)[: RIVALS if close else 1]
-        chosen += sorted(picks, key=lambda subset: -evidence(subset, around))[:1]
-    return [refits[subset] for subset in dict.fromkeys(chosen) if subset != own and np.isfinite(evidence(subset))]
+        tame = (subset for subset in islice(scores, RIVALS + 1) if np.isfinite(evidence(subset)))
+        chosen += sorted(islice(tame, RIVALS if close else 1), key=evidence)[-1:]
+    # Against a rigid fit a further term may only be following the drift, under which it has already lost.
+    most = 0.0 if best.fit.noise.rigid else np.inf
+    return [refits[subset] for subset in dict.fromkeys(chosen) if subset != own and -np.inf < evidence(subset) < most]

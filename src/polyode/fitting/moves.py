@@ -28,6 +28,7 @@ class Scoring:
     by_group: Float[np.ndarray, " group"]
     signs: Int[np.ndarray, " column"]
     degree: Int[np.ndarray, " column"]
+    budget: float = np.inf  # no subset of a higher price is considered
 
     def given(self, held: Int[np.ndarray, " held"], free: Int[np.ndarray, " free"]) -> "Scoring":
         """For subsets of `free`, each with all of `held` beside it."""
@@ -43,6 +44,7 @@ class Scoring:
             self.by_group[~covered],
             self.signs[free],
             self.degree[free],
+            self.budget,
         )
 
 
@@ -112,6 +114,7 @@ class Selection:
         kept = real.sum(axis=1, keepdims=True) - (index < none)
         score[:, :, :-1] *= scoring.by_size[kept + 1][:, :, None]
         score[:, :, -1] *= scoring.by_size[kept]
+        score[score > scoring.budget] = np.inf
         score += scoring.misfit(squares)
         own = score[:, -1, -1].copy()
         own[((signs[index[:, :-1]] * lost[:, :-1, 0] < 0) | (singular & real)).any(axis=1)] = np.inf

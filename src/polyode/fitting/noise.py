@@ -11,7 +11,8 @@ from polyode.fitting.problem import Problem
 
 FLOOR = 1e-9  # no scaled state is known better than this
 EXACT = 1e-4  # an exact value's error, as a share of its state's noise
-ANCHOR = 1e-5  # a pull on a start that nothing observes, as a share of a measurement's weight: it keeps H regular
+ANCHOR = 1e-5  # a start that nothing observes is held where it is by this share of a measurement's weight
+TETHER = 10.0  # and by this precision on its relative size, or a scale that no data fix would run away
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Weights:
 
     observation: Float[Tensor, "row state"]
     link: Float[Tensor, "segment state"]
+    held: Float[Tensor, "row state"]  # `observation`, and the anchors, which only damp a step
     precision: Float[Tensor, "node state"]  # all that is diagonal in the states' normal matrix
     tolerance: Float[Tensor, "segment state"]  # a solver's error that would go unnoticed
     constant: float  # Σ log variance, and the price of the noise model's own parameters
@@ -71,7 +73,7 @@ def outlier_threshold(count: int) -> float:
     return np.sqrt(2 * np.log(count + 1)) + 1 + 12 / count
 
 
-def weigh(problem: Problem, noise: Noise) -> Weights:
+def weigh(problem: Problem, noise: Noise, anchor: float = ANCHOR, tether: float = TETHER) -> Weights:
     samples, count = problem.samples, problem.count
     local = samples.tensor(noise.level**2).expand(len(samples.t), -1)
     if noise.size is not None:
@@ -91,12 +93,16 @@ def weigh(problem: Problem, noise: Noise) -> Weights:
     wander = samples.tensor((noise.drift / noise.scatter) ** 2) * local[1:] * exposure
     slack = give**2 * local[1:] + wander
     observation, link = samples.seen * variance.rsqrt(), samples.link * slack.rsqrt()
-    precision = samples.sum_by_node(observation**2) + ANCHOR * samples.adrift / local
+    held = observation
+    if samples.adrift is not None:
+        anchor = max(anchor, tether * np.exp(2 * np.log(noise.scatter[problem.measured]).mean()))
+        held = observation + samples.adrift * (anchor / samples.at_rows(local)).sqrt()
+    precision = samples.sum_by_node(held**2)
     precision[1:] += link**2
     logs = (samples.tensor(samples.telling) * variance.log()).sum() + (samples.link * slack.log()).sum()
     tolerance = (1e-5 * local[1:] + 1e-3 * wander).sqrt()
     quiet = count * FLOOR**2 / np.exp(2 * np.log(noise.total[problem.measured]).mean())
-    return Weights(observation, link, precision, tolerance, float(logs) + price, quiet)
+    return Weights(observation, link, held, precision, tolerance, float(logs) + price, quiet)
 
 
 def misfit(problem: Problem, weights: Weights, squares: np.ndarray | float) -> np.ndarray | float:

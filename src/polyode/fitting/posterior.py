@@ -1,20 +1,23 @@
 """The uncertainty of a fit, by Laplace's approximation, in scaled units."""
 
+from dataclasses import replace
+
 import numpy as np
 from jaxtyping import Float, Int
 
 from polyode.fitting.elimination import normal_matrix
 from polyode.fitting.gauss_newton import Fit, Point
+from polyode.fitting.noise import ANCHOR, TETHER, weigh
 from polyode.fitting.problem import Problem
 from polyode.solvers.block_tridiagonal import solve_block_tridiagonal
 
 FLAT = 1e-10  # a direction of θ that the residuals feel this little, against its parts, is not identified
-FLAT_HIDDEN = 1e-5  # the same, where the give of the links and the anchor of a hidden start lend it a false slope
-VAGUE = 3e-3  # a flatter direction than this is not identified either, if it leaves a parameter's size unknown
+VAGUE = 3e-3  # nor is one flatter than this, if it leaves a parameter's very size unknown
+BORROWED = 0.3  # nor one that keeps less than this share of its slope when the anchors of hidden starts are eased
 
 
 def covariance_root(
-    problem: Problem, triangle: Float[np.ndarray, "row column"], theta: np.ndarray, variance: float
+    triangle: Float[np.ndarray, "row column"], theta: np.ndarray, variance: float
 ) -> tuple[Float[np.ndarray, "column direction"], Float[np.ndarray, "column flat"]]:
     """L with cov θ = L Lᵀ over the directions that the data identify, and the directions that they do not."""
     size = np.linalg.norm(triangle, axis=0)
@@ -22,10 +25,21 @@ def covariance_root(
     _, singular, axes = np.linalg.svd(triangle / size)
     singular, axes = np.r_[singular, np.zeros(len(theta) - len(singular))], axes.T / size[:, None]
     root = axes * np.sqrt(variance) / np.maximum(singular, FLAT)
-    hidden = bool(problem.samples.adrift.any()) and not problem.model.variables.rate_of
-    flat = singular < (FLAT_HIDDEN if hidden else FLAT)
-    flat |= (singular < VAGUE) & (np.abs(root) > 3 * np.abs(theta)[:, None]).any(axis=0)
+    flat = (singular < FLAT) | ((singular < VAGUE) & (np.abs(root) > 3 * np.abs(theta)[:, None]).any(axis=0))
     return root[:, ~flat], axes[:, flat]
+
+
+def unanchored_root(point: Point, variance: float) -> tuple[np.ndarray, np.ndarray]:
+    """`covariance_root` where a hidden state's start is free: what only its anchor holds is not identified."""
+    fit = point.fit
+    firm, eased = (
+        replace(point, weights=weigh(point.problem, fit.noise, *anchors)).reduction.triangle[:, :-1]
+        for anchors in ((100 * ANCHOR, TETHER), (ANCHOR, 0.0))
+    )
+    root, flat = covariance_root(firm, fit.theta, 1.0)
+    _, kept, axes = np.linalg.svd(eased @ root, full_matrices=False)
+    root, own = root @ axes.T, kept > BORROWED
+    return root[:, own] * np.sqrt(variance) / kept[own], np.c_[flat, root[:, ~own]]
 
 
 def last_state(point: Point) -> tuple[Float[np.ndarray, "state column"], Float[np.ndarray, "state state"]]:

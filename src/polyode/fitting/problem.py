@@ -106,7 +106,7 @@ class Problem:
 
     @cached_property
     def probes(self) -> Float[Tensor, "residual state probe"]:
-        """Fixed random signs. Each state's go with its values, not its place, so the order of columns is of no account."""
+        """Fixed random signs. Each state's go by its values and not its place, so column order is of no account."""
         samples, x = self.samples, self.smooth.x
         shape = (len(samples.y) + len(samples.dt), x.shape[1], PROBES)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], shape)

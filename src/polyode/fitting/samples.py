@@ -58,7 +58,9 @@ class Samples:
     A node has no, one or several observations of each state: that covers gaps, replicates and hidden states.
     """
 
-    def __init__(self, rows: Rows, data: Trajectories, variables: Variables, units: Units, device: torch.device | str):
+    def __init__(
+        self, rows: Rows, data: Trajectories, variables: Variables, units: Units, device: torch.device | str
+    ) -> None:
         self.rows, self.units, self.device = rows, units, torch.device(device)
         first = np.flatnonzero(rows.opens_node)
         self.t, self.run, self.trajectory = rows.t[first], rows.run[first], rows.trajectory[first]
@@ -79,9 +81,9 @@ class Samples:
         self.link = self.tensor(self.linked[:, None].astype(float))
         self.longest = int(np.diff(np.r_[self.opens, len(first)]).max())
         self.counts = np.add.reduceat(seen.astype(float), first)
-        adrift = np.zeros_like(self.counts)  # marks the start of each state that a run never observes
-        adrift[self.opens] = np.add.reduceat(self.counts, self.opens) == 0
-        self.adrift = self.tensor(adrift)
+        adrift = np.zeros(seen.shape)  # marks the first row of each state that a run never observes
+        adrift[starts] = np.add.reduceat(self.counts, self.opens) == 0
+        self.adrift = self.tensor(adrift) if adrift.any() else None
         with np.errstate(invalid="ignore"):
             self.means = np.add.reduceat(np.where(seen, rows.y, 0.0), first) / self.counts  # (node, state), with NaN
 

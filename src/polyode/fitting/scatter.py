@@ -50,6 +50,8 @@ def fit_scatter(
     sums, counts = torch.stack([(off.square() / shape * kept).sum(0), kept.sum(0) * left]).cpu().numpy()
     scatter = pooled_levels(problem, sums, counts)
     share = np.where(counts > 0, share, 1.0)
+    if not problem.measured.all():  # a hidden state has only its fitted size to go by
+        scatter *= np.where(problem.measured, 1, x.square().mean(0).sqrt().cpu().numpy().clip(1e-3, 1e3))
     return replace(
         noise,
         level=np.maximum(scatter * np.sqrt(share), FLOOR),

@@ -4,17 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyode.fitting.agenda import is_white, reach, worth_starting
+from polyode.fitting.agenda import is_explained, is_white, reach, worth_starting
 from polyode.fitting.gauss_newton import Point
 from polyode.fitting.moves import Subset
 from polyode.fitting.problem import Problem
-from polyode.fitting.selection import MARGIN, Neighbourhood, Refits
-from polyode.fitting.settling import follows, tighten
+from polyode.fitting.selection import MARGIN, Neighbourhood, Refits, corrected
+from polyode.fitting.settling import follows, regrown, tighten
 from polyode.fitting.starts import dense_start, empty_start, sparse_start
 from polyode.fitting.state import Contender, FitState, Task
 from polyode.fitting.twins import twin_of
 
 CATCH_UP = 0.1  # the share of its lag that a trailing search must expect to make up in one round
+FAR_BEHIND = 60.0  # in score; on short records a better noise model alone can make up less than this
 MAX_VISITS = 60  # bounds the search on data that every further term fits a little better
 
 
@@ -71,9 +72,12 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
     if near.score == np.inf:
         return _dropped(state, near, task[1])
 
+    if not is_explained(problem, fit) and (grown := regrown(near.point)).result.deviance < fit.deviance - MARGIN / 2:
+        return replace(state, current=grown.result, agenda=(task, *state.agenda))
+
     # Terms that only mimic the right ones have close rivals.
     rivalled = any(value < near.score + MARGIN and not set(fit.subset) <= set(s) for s, value in ranked.items())
-    ranked |= lost | {subset: value for subset, (value, _) in refits.items()} | {fit.subset: near.score}
+    ranked = corrected(ranked, lost | {s: value for s, (value, _) in refits.items()} | {fit.subset: near.score})
     contender = Contender(fit, yardstick, ranked, task[1], rivalled, twin=twin_of(near))
     return replace(state, current=None, best=_better(problem, state.best, contender))
 
@@ -84,9 +88,9 @@ def _is_trailing(state: FitState, near: Neighbourhood, ranked: dict[Subset, floa
     if not state.best or not is_white(state.best.fit):
         return False
     if fit.ridge:
-        return fit.deviance > state.best.fit.deviance + problem.count / 2
+        return fit.deviance > state.best.fit.deviance + FAR_BEHIND + problem.count / 2
     lag = near.score - near.yardstick.score(problem, state.best.fit)
-    return lag > problem.count / 10 and near.score - min(ranked.values()) < CATCH_UP * lag
+    return lag > FAR_BEHIND + problem.count / 10 and near.score - min(ranked.values()) < CATCH_UP * lag
 
 
 def _without_drift(near: Neighbourhood, degree: int, tried: set[Subset]) -> Refits:

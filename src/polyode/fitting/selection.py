@@ -14,7 +14,7 @@ from polyode.fitting.moves import Selection, Subset
 from polyode.fitting.noise import misfit
 from polyode.fitting.regression import Regression
 from polyode.fitting.settling import settle
-from polyode.fitting.subsets import backward_order, best_subsets
+from polyode.fitting.subsets import NEAR, backward_order, best_subsets
 
 Refits = dict[Subset, tuple[float, Point]]  # each model's score, and its fit in full
 
@@ -33,6 +33,7 @@ class Neighbourhood:
     design: Float[np.ndarray, "row column"]
     target: Float[np.ndarray, " row"]
     yardstick: Yardstick
+    budget: float = np.inf
 
     @classmethod
     def of(
@@ -71,7 +72,12 @@ class Neighbourhood:
                 problem, weights, np.where(squares < blur, np.minimum(squares, own), squares) if blur > own else squares
             )
 
-        return Selection.of(self.design, self.target, self.yardstick.scoring(problem, self.columns, linear_misfit))
+        scoring = self.yardstick.scoring(problem, self.columns, linear_misfit)
+        return Selection.of(self.design, self.target, replace(scoring, budget=self.budget))
+
+    def no_dearer(self) -> "Neighbourhood":
+        """Only the models whose terms cost no more than the point's."""
+        return replace(self, budget=self.yardstick.price(self.point.problem, self.point.fit.active) + 1e-3)
 
     def places(self, active: Collection[int]) -> Int[np.ndarray, " column"]:
         return np.searchsorted(self.columns, np.array(active, dtype=int))
@@ -144,3 +150,16 @@ class Neighbourhood:
             if refits[subset][0] < min(self.score, predicted + MARGIN):
                 break
         return refits
+
+
+def corrected(linear: dict[Subset, float], refitted: dict[Subset, float]) -> dict[Subset, float]:
+    """The scores near the best. One that was not refitted is taken to be misjudged as its nearest refitted one was."""
+    errors = [(set(subset), score - linear[subset]) for subset, score in refitted.items() if subset in linear]
+    limit = min(refitted.values()) + 3 * NEAR
+    scores = {
+        subset: score
+        + min(((len(own.symmetric_difference(subset)), error) for own, error in errors), default=(0, 0))[1]
+        for subset, score in linear.items()
+        if score < limit
+    }
+    return scores | refitted

@@ -72,6 +72,20 @@ def polish(point: Point) -> Point:
     return descend(point, 40, tolerance=1e-3)
 
 
+def regrown(point: Point) -> Point:
+    """The fit settled anew from noise that grows with the value, if it has none such and that might suit.
+
+    A fit under even weights neglects the small values, and so hides that they are the more precise.
+    """
+    noise, x = point.fit.noise, point.fit.x
+    spans = ((x.amin(0) > -0.1) & (x.amin(0) < 0.3)).cpu().numpy() & (point.problem.given_level == 0)
+    fixed = point.problem.method.shared_noise or point.problem.method.objective != "latent"
+    if fixed or not noise.tight or not (spans := spans & point.problem.measured & (noise.growth == 0)).any():
+        return point
+    level, growth = np.where(spans, 0.1 * noise.level, noise.level), np.where(spans, 1.5 * noise.level, noise.growth)
+    return settle(point.under(replace(noise, level=level, growth=growth, size=x)))
+
+
 def stiffen(point: Point) -> Point | None:
     """The fit as one exact solution through each run, if that still follows the data.
 

@@ -36,7 +36,9 @@ def survey(problem: Problem, state: FitState, task: Task) -> FitState:
         point = descend(Point.fresh(piece, fit.active, fit.theta, piece.samples.tensor(piece.smooth.x), loose), 1)
         if point.cost < np.inf:
             size = None if fit.noise.size is None else point.fit.x
-            point = settle(point.under(replace(fit.noise, size=size, excess=loose.excess)), rounds=2)
+            point = settle(
+                point.under(replace(fit.noise, size=size, excess=loose.excess, rigid=fit.noise.tight)), rounds=2
+            )
     reduction = point.reduced(totals.columns)
     if point.cost == np.inf or not np.isfinite(reduction.logdet):
         return replace(state, totals=totals)

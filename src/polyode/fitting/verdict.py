@@ -14,7 +14,7 @@ from polyode.fitting.families import FormulaFamily, LibraryFamily
 from polyode.fitting.gauss_newton import Fit, Point
 from polyode.fitting.ladder import rungs
 from polyode.fitting.loop import computing
-from polyode.fitting.posterior import covariance_root, last_state, outlier_rows, run_limits
+from polyode.fitting.posterior import covariance_root, last_state, outlier_rows, run_limits, unanchored_root
 from polyode.fitting.problem import Problem
 from polyode.fitting.state import FitState, Totals
 
@@ -101,7 +101,8 @@ def _with_uncertainty(point: Point, inflation: float, totals: Totals | None = No
         triangle, variance = point.reduction.triangle[:, :-1], inflation * scale
         slope, last = last_state(point)
         last = last * scale
-    root, flat = covariance_root(problem, triangle, fit.theta, variance)
+    anchored = problem.samples.adrift is not None and not totals and not problem.model.variables.rate_of
+    root, flat = unanchored_root(point, variance) if anchored else covariance_root(triangle, fit.theta, variance)
 
     # Every estimate's slope in θ: the terms, the constants, the last state.
     terms = np.argwhere(equations.coefficients)

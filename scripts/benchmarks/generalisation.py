@@ -1,0 +1,75 @@
+"""All of ODEBench, with sin and cos of each state as features: train on the first start, and simulate the second."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from scipy.integrate import odeint
+
+from benchmarks.odebench import Case, read_cases, with_noise
+from polyode import PolyODE
+
+GOOD = 0.9  # R², weighted by each state's variance
+# PySINDy's libraries: a degree, and whether sin and cos enter products or only stand alone beside the polynomial.
+LIBRARIES = ((2, True), (3, True), (3, False))
+
+
+def generalisation(path: Path, noises: list[float], peers: bool) -> None:
+    cases = read_cases(path)
+    print("| noise | PySINDy, best of 600 | polyode |\n|---|---|---|")
+    for noise in noises:
+        ours = sum(generalises(case, fitted(case, noise)) for case in cases)
+        theirs = f"{(best := _sindy_best(cases, noise))} ({best / len(cases):.0%})" if peers else ""
+        print(f"| {noise:.0%} | {theirs} | {ours} ({ours / len(cases):.0%}) |", flush=True)
+
+
+def fitted(case: Case, noise: float, seed: int = 0) -> PolyODE:
+    names = case.system.names
+    model = PolyODE(features=[f"{function}({name})" for function in ("sin", "cos") for name in names])
+    return model.fit(with_noise(case.clean[:1], noise, seed)[0], case.t, feature_names=names)
+
+
+def generalises(case: Case, model: PolyODE) -> bool:
+    return _is_good(case.clean[1], model.simulate(case.clean[1][0], case.t))
+
+
+def _is_good(truth: np.ndarray, simulated: np.ndarray) -> bool:
+    return bool(1 - ((simulated - truth) ** 2).sum() / ((truth - truth.mean(axis=0)) ** 2).sum() > GOOD)
+
+
+def _variables(x: np.ndarray) -> np.ndarray:
+    return np.concatenate([x, np.sin(x), np.cos(x)], axis=-1)
+
+
+def _sindy_best(cases: list[Case], noise: float) -> int:
+    from benchmarks import sindy
+
+    wins = Counter()
+    for case in cases:
+        runs, states, known = with_noise(case.clean[:1], noise, 0), len(case.system.names), {}
+        for degree, products in LIBRARIES:
+
+            def columns(powers: np.ndarray, products: bool = products, states: int = states) -> np.ndarray:
+                return products | (powers[:, states:].sum(axis=1) == 0) | (powers.sum(axis=1) == 1)
+
+            for setting, exponents, coefficients in sindy.fits(case.t, runs, _variables, degree, columns):
+                key = degree, products, coefficients.round(10).tobytes()
+                if key not in known:
+                    known[key] = _is_good(case.clean[1], _simulate(exponents, coefficients, case))
+                wins[degree, products, setting] += known[key]
+    return max(wins.values())
+
+
+def _simulate(exponents: np.ndarray, coefficients: np.ndarray, case: Case) -> np.ndarray:
+    """By LSODA, as PySINDy's own `simulate` does, which is too slow for tens of thousands of models."""
+    used = coefficients.any(axis=0)
+    exponents, coefficients = exponents[used], coefficients[:, used]
+    x, report = odeint(
+        lambda x, _: coefficients @ (_variables(x) ** exponents).prod(axis=1),
+        case.clean[1][0],
+        case.t,
+        rtol=1e-6,
+        atol=1e-9,
+        full_output=True,
+    )
+    return x if report["message"].startswith("Integration successful") else x * np.nan

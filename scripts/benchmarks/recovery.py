@@ -1,0 +1,81 @@
+"""How often the terms are exactly right: on ODEBench's polynomial systems, on noisy Lorenz data, on random systems."""
+
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.odebench import Case, read_cases, with_noise
+from benchmarks.random_systems import Terms, random_record
+from polyode import PolyODE
+from polyode.data.systems import System
+
+LORENZ = ["x' = 10*(y - x)", "y' = x*(28 - z) - y", "z' = x*y - 8*z/3"]
+
+
+def terms_of(exponents: np.ndarray, coefficients: np.ndarray) -> Terms:
+    return {(int(i), tuple(exponents[j].tolist())): coefficients[i, j] for i, j in np.argwhere(coefficients)}
+
+
+def found(model: PolyODE) -> Terms:
+    return terms_of(model.equations_.exponents, model.equations_.coefficients)
+
+
+def recovery(path: Path, noises: list[float], seeds: int, peers: bool) -> None:
+    """With the degree given, at seed 0 and beside PySINDy; then with no degree, as a mean over seeds."""
+    cases = read_cases(path, polynomial=True)
+    print(f"| noise | PySINDy, defaults | PySINDy, best of 200 | polyode | median fit | no degree, {seeds} seeds |")
+    print("|---|---|---|---|---|---|")
+    for noise in noises:
+        given, seconds = zip(*(_recovers(case, noise, 0, case.degree) for case in cases))
+        drawn = range(seeds if noise else 1)
+        free = np.mean([sum(_recovers(case, noise, seed, "auto")[0] for case in cases) for seed in drawn])
+        default, best = _sindy_counts(cases, noise) if peers else ("", "")
+        print(f"| {noise:.0%} | {default} | {best} | {sum(given)} | {np.median(seconds):.3f} s | {free:.1f} |", flush=True)
+
+
+def _recovers(case: Case, noise: float, seed: int, degree: int | str) -> tuple[bool, float]:
+    runs, start = with_noise(case.clean, noise, seed), time.perf_counter()
+    model = PolyODE(degree).fit(runs, [case.t] * len(runs))
+    return found(model).keys() == case.terms.keys(), time.perf_counter() - start
+
+
+def _sindy_counts(cases: list[Case], noise: float) -> tuple[int, int]:
+    from benchmarks import sindy
+
+    default, wins = 0, Counter()
+    for case in cases:
+        runs = with_noise(case.clean, noise, 0)
+        model = sindy.default_fit(case.t, runs, case.degree)
+        default += terms_of(model.feature_library.powers_, model.coefficients()).keys() == case.terms.keys()
+        for setting, *model in sindy.fits(case.t, runs, lambda x: x, case.degree):
+            wins[setting] += terms_of(*model).keys() == case.terms.keys()
+    return default, max(wins.values())
+
+
+def lorenz(noises: list[float], seeds: int) -> None:
+    system = System(LORENZ, [[-8, 8, 27]], t_end=10, points=1001)
+    data = system.sample(0)
+    for noise in noises:
+        models = [PolyODE().fit(with_noise(data.values, noise, seed), list(data.times)) for seed in range(seeds)]
+        print(f"{noise:.0%} noise: exact in {sum(found(m).keys() == system.terms().keys() for m in models)} of {seeds}")
+
+
+def calibration(systems: int) -> None:
+    right, doubted, covered = [], [], []
+    for seed in range(systems):
+        record = random_record(seed)
+        model = PolyODE().fit(record.values, record.times)
+        right.append(found(model).keys() == record.terms.keys())
+        doubted.append(any(doubt.kind != "blow-up" for doubt in model.equations_.doubts))
+        intervals = dict(zip(found(model), model.summary()[["low", "high"]].to_numpy()))
+        for term, value in record.terms.items():  # a true term that was left out is not covered
+            covered.append(term in intervals and intervals[term][0] <= value <= intervals[term][1])
+    right, doubted = np.array(right), np.array(doubted)
+    print(f"exactly right: {right.mean():.1%} of {systems}")
+    print(f"95% intervals cover: {np.mean(covered):.1%} of {len(covered)} true coefficients")
+    print(f"right, of the fits with no doubt about their terms: {right[~doubted].mean():.1%}")
+    print(f"doubted, of the right fits: {doubted[right].mean():.1%}")
+    noise = [np.random.default_rng(seed).normal(seed % 3, size=(30 + 7 * seed, 1 + seed % 4)) for seed in range(40)]
+    print(f"pure noise gives no terms: {sum(PolyODE().fit(x, 1.0).size == 0 for x in noise)} of {len(noise)}")

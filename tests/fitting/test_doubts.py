@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from benchmarks.random_systems import random_record
+from cases import doubts, fit, fit_system, predation, terms
+
+from polyode import DoubtWarning, PolyODE
+from polyode.data.systems import System
+
+
+def test_a_clear_case_raises_none():
+    model = fit_system(predation(noise=0.02))
+    assert not doubts(model)
+    assert (model.summary()["probability"] > 0.99).all()
+
+
+def test_one_orbit_on_a_circle():
+    data = System(["x' = y^2 - x^2 - 256", "y' = -2*x*y"], [[0, 17.6]], 1, 200).sample(0)
+    with pytest.warns(DoubtWarning, match="Several models fit equally well"):
+        PolyODE().fit(data.values[0], data.times[0])
+
+
+def test_a_missing_state():
+    t = np.arange(0, 10, 0.01)
+    with pytest.warns(DoubtWarning, match="state or an input may be missing"):
+        PolyODE().fit(np.cos(t), t)
+
+
+def test_a_degree_too_low():
+    assert "unexplained" in doubts(fit_system(System(["x' = y", "y' = y - x^2*y - x"], [[2, 0]], 20), PolyODE(2)))
+
+
+def test_a_series_is_not_taken_for_the_truth():
+    assert "unexplained" in doubts(fit_system(System(["x' = y", "y' = -sin(x)"], [[2.5, 0], [1, 0]], 20)))
+
+
+def test_too_little_data_to_choose():
+    t = np.linspace(0, 1, 12)
+    model = fit(1 + 0.3 * t + 0.02 * np.random.default_rng(0).standard_normal(12), t)
+    assert "rivals" in doubts(model)
+    assert model.summary()["probability"].min() < 0.9
+
+
+def test_the_ladder_has_the_best_of_each_size():
+    ladder = fit_system(predation(noise=0.05)).alternatives()
+    evidence = {rung.size: rung.evidence for rung in sorted(ladder, key=lambda rung: rung.evidence)}
+    assert {3, 4, 5} <= evidence.keys()
+    assert evidence[3] < -100 and -10 < evidence[5] < evidence[4] == 0
+
+
+def test_calibration_on_random_systems():
+    covered, undoubted = [], []
+    for seed in range(30):
+        record = random_record(seed)
+        model = fit(record.values, record.times)
+        right = terms(model).keys() == record.terms.keys()
+        undoubted += [right] * (not doubts(model) - {"blow-up"})
+        if right:
+            table, truth = model.summary(), [record.terms[term] for term in terms(model)]
+            covered += list((table["low"] <= truth) & (truth <= table["high"]))
+    assert len(undoubted) >= 24 and np.mean(undoubted) >= 0.95
+    assert 0.88 < np.mean(covered) < 0.995

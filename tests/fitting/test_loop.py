@@ -1,0 +1,90 @@
+import io
+
+import numpy as np
+import pytest
+import torch
+from cases import LORENZ, assert_recovers, fit_system, predation, terms
+from pretend_device import pretend_gpu
+
+from polyode import PolyODE, Prior
+from polyode.data.systems import System
+from polyode.fitting import pieces
+from polyode.fitting.loop import advance, begin
+from polyode.fitting.method import Method
+from polyode.fitting.problem import Problem
+from polyode.fitting.state import FitState
+from polyode.fitting.verdict import conclude, ladder
+from polyode.knowledge.build import candidates
+
+DATA = predation(noise=0.05, points=80).sample(0)
+
+
+def solve(problem, between=lambda state: state):
+    state = begin(problem)
+    while not state.done:
+        state = between(advance(problem, state))
+    return state
+
+
+def test_a_state_survives_a_checkpoint_at_every_step():
+    def through_a_file(state):
+        torch.save(state.to_plain(), file := io.BytesIO())
+        return FitState.from_plain(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+
+    problem = Problem.build(DATA, candidates(DATA))
+    assert conclude(problem, solve(problem, through_a_file)).terms() == conclude(problem, solve(problem)).terms()
+
+
+def test_latent_states_remove_the_bias_of_segments():
+    data, errors = predation(noise=0.1, points=1000).sample(0), {}
+    for objective in ("latent", "segments"):
+        model = candidates(data, prior=Prior(equations=["x' = a*x - b*x*y", "y' = -c*y + d*x*y"]))
+        problem = Problem.build(data, model, Method(objective))
+        errors[objective] = np.abs(solve(problem).best.fit.theta / [1.5, 1, 3, 1] - 1).max()
+    assert errors["latent"] < 0.02 < errors["segments"]
+
+
+LARGE = {
+    "one long run": System(LORENZ, [[-8, 8, 27]], 40, 4001, noise=0.02),
+    "many runs": System(LORENZ, np.random.default_rng(0).uniform(-15, 25, (60, 3)).tolist(), 0.5, 51, noise=0.02),
+    "finely sampled": System(["x' = x - 0.5*x^2"], [[0.1]], 8, 12000, noise=0.1),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_pieces_give_what_the_whole_does(name, monkeypatch):
+    whole = fit_system(LARGE[name], PolyODE(2))
+    monkeypatch.setattr(pieces, "PIECE_VALUES", 3000)
+    dealt = fit_system(LARGE[name], PolyODE(2))
+    assert_recovers(dealt, LARGE[name], 0.02)
+    std = dealt.summary()["std"].to_numpy()
+    # Cutting a chaotic run loses what its closest returns tell, and the intervals say so.
+    widening = std / whole.summary()["std"].to_numpy()
+    assert widening.min() > 0.8 and widening.max() < (8 if name == "one long run" else 1.3)
+    assert (np.abs(np.subtract(list(terms(dealt).values()), list(terms(whole).values()))) < 2 * std).all()
+    np.testing.assert_allclose(dealt.equations_.ends, whole.equations_.ends, atol=0.3)
+
+
+@pytest.mark.parametrize(
+    ("options", "solver"),
+    [
+        ({"features": ["sin(x)", "t"], "degree": 2}, "auto"),
+        ({"prior": Prior(equations=["x' = a*x - x*y", "y' = -c*y^k + x*y"], guesses={"a": 1, "c": 3})}, "radau"),
+    ],
+)
+@pytest.mark.parametrize("gpu", ["pretend", "real"])
+def test_a_gpu_gives_the_numbers_of_the_cpu(gpu, options, solver):
+    def equations(device):
+        problem = Problem.build(DATA, candidates(DATA, **options), Method(solver=solver), device)
+        return conclude(problem, state := solve(problem)), len(ladder(problem, state))
+
+    if gpu == "pretend":
+        with pretend_gpu():
+            found, rungs = equations("cuda")
+    elif torch.cuda.is_available():
+        found, rungs = equations("cuda")
+    else:
+        pytest.skip("no GPU")
+    expected, expected_rungs = equations("cpu")
+    assert found.terms() == pytest.approx(expected.terms(), rel=1e-8)
+    assert rungs == expected_rungs

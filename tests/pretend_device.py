@@ -1,0 +1,31 @@
+"""A stand-in for a GPU: tensors that compute on the CPU, but obey CUDA's rules on mixing devices."""
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+CUDA = torch.device("cuda")
+
+
+class OnGpu(torch.Tensor):
+    device, is_cpu = CUDA, False
+
+    @classmethod
+    def __torch_function__(cls, func, types, args=(), kwargs=None):
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name in ("numpy", "__array__"):
+            raise TypeError("can't convert a cuda tensor to numpy")
+        strays = [x for x in tree_leaves((args, kwargs)) if type(x) is torch.Tensor and x.dim()]
+        if (strays and name not in ("__getitem__", "__setitem__")) or (name == "__getitem__" and type(args[0]) is not cls):
+            raise RuntimeError(f"{name} expected all tensors to be on the same device")
+        with torch._C.DisableTorchFunctionSubclass():
+            result = func(*args, **kwargs)
+            return tree_map_only(torch.Tensor, lambda x: x.as_subclass(torch.Tensor if name == "cpu" else cls), result)
+
+
+class pretend_gpu(TorchFunctionMode):
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if torch.device(kwargs.get("device") or "cpu").type != "cuda":
+            return func(*args, **kwargs)
+        return func(*args, **kwargs | {"device": "cpu"}).as_subclass(OnGpu)
