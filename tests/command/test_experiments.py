@@ -55,7 +55,7 @@ def test_a_function_is_drawn_beyond_its_range():
 
 
 def test_the_windows_converge():
-    assert run(f"experiment=van_der_pol_windows_converged {NO_FIGURES}")["field_error"] < 0.1
+    assert run(f"experiment=van_der_pol_windows_converged trainer.max_epochs=600 {NO_FIGURES}")["field_error"] < 0.1
 
 
 def test_the_moons_are_told_apart():

@@ -18,7 +18,7 @@ PRUNED = f"{SMALL} optimizer=adam model.degree=2 trainer.max_epochs=10"
     ("options", "step", "number"),
     [
         (MINIBATCHES, 57, signal.SIGINT),
-        (f"{SMALL} model.degree=2", 3, signal.SIGTERM),
+        (f"{SMALL} model.degree=2", 1, signal.SIGTERM),
         (f"{SMALL} model.degree=2 model.init=normal objective=segments", 4, signal.SIGINT),
         (PRUNED, 12, signal.SIGTERM),
     ],

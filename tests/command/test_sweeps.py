@@ -48,9 +48,9 @@ def wandb_records(folder):
             message = b""
 
 
-def test_wandb_gets_one_complete_run_for_each_job():
+def test_wandb_gets_one_complete_run_for_each_job(capfd):
     status, _ = sweep("data.points=40 data.t_end=4 model.degree=2 seed=0,1 logger=wandb logger.offline=true")
-    assert status == 0
+    assert status == 0 and capfd.readouterr().err == ""
     runs = []
     for seed in (0, 1):
         records = list(wandb_records(f"sweep/{seed}"))

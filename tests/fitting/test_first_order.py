@@ -133,7 +133,7 @@ def test_adam_finds_the_field_through_gaps_whatever_the_chunks():
         descent = Descent(objective, Schedule(20))
         descent.chunk = chunk
         descent.step(everything(objective))
-        found.append(objective.flow.network.weight.grad)
+        found.append(descent.vector.grad)
     torch.testing.assert_close(*found)
     descend(objective, Schedule(400))
     torch.testing.assert_close(

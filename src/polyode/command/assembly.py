@@ -1,5 +1,7 @@
 """From a plan to the module that trains it."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -30,7 +32,9 @@ def assemble(plan: Plan, device: torch.device, rank: int = 0) -> Fit:
     settings, problem, descent, trained = plan.settings, None, None, None
     if settings.first_order:
         objective, units = build_objective(plan, device)
-        options = given(settings.optimizer, Schedule) | {"decoupled": settings.optimizer.name == "adamw"}
+        options: dict[str, Any] = given(settings.optimizer, Schedule) | {
+            "decoupled": settings.optimizer.name == "adamw"
+        }
         schedule = Schedule(settings.trainer.max_epochs, seed=settings.seed, **options)
         descent = Descent(objective, schedule, rank, settings.trainer.devices)
         interpolation = plan.data.inputs[0].interpolation if plan.data.inputs else ()

@@ -36,7 +36,7 @@ class Truth:
     def simulate(self, x0: np.ndarray, t: np.ndarray) -> np.ndarray:
         """NaN if it blows up."""
         try:
-            return replace(self.system, method="LSODA", tolerance=1e-9).solve(x0, t)
+            return replace(self.system, method="LSODA", tolerance=1e-9).solve(x0.tolist(), t)
         except InputError:
             return np.full((len(t), len(x0)), np.nan)
 
@@ -68,7 +68,7 @@ def side_by_side(plan: Plan, models: Sequence[Any]) -> dict[str, Any]:
 
 def fit_options(plan: Plan, model: Any) -> dict[str, Any]:
     dataset = plan.dataset
-    options = {"held_out": dataset.tail or dataset.held_out, "until": plan.settings.figures.until}
+    options: dict[str, Any] = {"held_out": dataset.tail or dataset.held_out, "until": plan.settings.figures.until}
     if dataset.system is not None and not model.hidden:
         start = np.array(dataset.system.starts[0], dtype=float)
         options["truth"] = lambda x0, t: Truth(dataset.system).simulate(start if len(dataset.train) == 1 else x0, t)
@@ -108,7 +108,8 @@ def draw(plan: Plan, outcome: Outcome, others: Sequence[Any], history: Sequence[
     if options.animate and planar:
         start, t = dataset.train.values[0][0], np.linspace(0, 1, 400)
         if outcome.score is not None:
-            start, t = outcome.score.runs[0].simulated[0], np.linspace(*dataset.train.times[0][[0, -1]], 400)
+            times = dataset.train.times[0]
+            start, t = outcome.score.runs[0].simulated[0], np.linspace(times[0], times[-1], len(t))
         files["trajectory.gif"] = animations.trajectory(model, dataset.train, start, t, FRAMES)
         steps = [(step, past) for step, past in history if past is not None]
         files["learning.gif"] = animations.learning(steps or [(0, model)], dataset.train, FRAMES)

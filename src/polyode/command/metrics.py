@@ -86,7 +86,8 @@ def against_truth(dataset: Dataset, system: System, outcome: Outcome) -> dict[st
     if dataset.static:
         return metrics
     clean = dataset.train if not (system.noise or system.sigma) else replace(system, noise=0, sigma=0).sample()
-    x, t = np.concatenate(clean.values), np.concatenate(clean.times)
+    x = np.concatenate(clean.values)
+    t: Any = np.concatenate(clean.times)
     for prefix, model in {"": outcome.model, "network_": outcome.unpruned}.items():
         if model is not None:
             metrics[f"{prefix}field_error"] = field_error(model.rates(x, t=t), system.field(x, t))

@@ -93,5 +93,7 @@ def term_rows(equations: Equations) -> list[list[str]]:
         margin = digits(float(text.half_width(equations, std)), precision=2)
         spread = " (not identified)" if std == np.inf else f" ± {margin}" if std > 0 else ""
         chance = "" if equations.probability is None else f"{equations.probability[i, j]:.2f}"
-        rows.append([equations.states[i], names[j], digits(equations.coefficients[i, j], std) + spread, chance])
+        if i not in equations.rate_of:  # which only defines x'
+            left = equations.states[i] + "'" * (not equations.static)
+            rows.append([left, names[j], digits(equations.coefficients[i, j], std) + spread, chance])
     return rows

@@ -41,7 +41,7 @@ def summarise(home: Path) -> bool:
     rows = [row_of(job, swept) for job in jobs]
     columns = list(dict.fromkeys(column for row in rows for column in row))
     with (home / "sweep.csv").open("w", newline="", encoding="utf-8-sig") as file:
-        cells = [columns, *([row.get(column) for column in columns] for row in rows)]
+        cells: list[list[Any]] = [columns, *([row.get(column) for column in columns] for row in rows)]
         csv.writer(file).writerows([as_text(cell) for cell in line] for line in cells)
 
     from polyode.figures.experiments.sweep import sweep_figure

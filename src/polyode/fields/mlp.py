@@ -33,7 +33,7 @@ class MLP(Network):
         self.weights = nn.ParameterList(zeros(after, before) for before, after in pairwise([self.used, *hidden]))
         self.biases = nn.ParameterList(zeros(width) for width in hidden)
         generator = torch.Generator().manual_seed(seed)
-        scale = nn.init.calculate_gain(activation)
+        scale = nn.init.calculate_gain(activation)  # type: ignore[arg-type]
         for weight, bias in zip([*self.weights, self.weight], [*self.biases, self.bias]):
             if weights == "normal":
                 nn.init.normal_(weight, std=NORMAL_STD, generator=generator)

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from jaxtyping import Int
 from torch import Tensor, distributed
+from torch.autograd import grad
+from torch.nn.utils import parameters_to_vector
 
 from polyode.fitting.objectives import Objective
 
@@ -17,6 +19,7 @@ RECOVERY = 1.02  # of the learning rate at each good step, after a rejected one 
 LAST_REJECTIONS = 60  # they halve the field until nothing is left of it
 # Items in one pass. On a CPU, the widest layer's values then stay in the cache; on a GPU, the graph in memory.
 CHUNK_VALUES = {"cpu": 2**17, "cuda": 2**25}
+STATE = ("taken", "rejected", "caution", "loss", "failing", "good")  # of a descent, beside its optimizer's
 
 
 @dataclass(frozen=True)
@@ -47,16 +50,19 @@ class Descent:
     def __init__(self, objective: Objective, schedule: Schedule, rank: int = 0, ranks: int = 1) -> None:
         self.objective, self.schedule, self.rank, self.ranks = objective, schedule, rank, ranks
         self.weights = [weight for weight in objective.parameters() if weight.requires_grad]
-        self.device = self.weights[0].device
+        self.vector = parameters_to_vector(self.weights).detach()
+        for weight, part in zip(self.weights, self.vector.split([weight.numel() for weight in self.weights])):
+            weight.data = part.view_as(weight)  # so that one operation on the vector updates them all
+        self.device = self.vector.device
         adam = torch.optim.AdamW if schedule.decoupled else torch.optim.Adam
         first, second = schedule.betas
         self.optimizer = adam(
-            self.weights, schedule.lr, (first, second), weight_decay=schedule.weight_decay, fused=True
+            [self.vector], schedule.lr, (first, second), weight_decay=schedule.weight_decay, fused=True
         )
         self.chunk = max(256, CHUNK_VALUES[self.device.type] // objective.flow.network.weight.shape[1])
         self.steps = schedule.epochs * schedule.batches(objective.size)
         self.taken, self.rejected, self.caution, self.loss, self.failing = 0, 0, 1.0, 1.0, False
-        self.good = self._flat(self.weights)
+        self.good = self.vector.clone()
 
     @property
     def done(self) -> bool:
@@ -69,7 +75,7 @@ class Descent:
         loss, gradient = self._evaluate(items)
         norm = float(gradient.norm())
         if loss < BLOW_UP and math.isfinite(norm):
-            self.loss, self.good, self.failing = loss, self._flat(self.weights), False
+            self.loss, self.good, self.failing = loss, self.vector.clone(), False
             self._update(gradient, norm)
         else:
             self._reject()
@@ -85,7 +91,7 @@ class Descent:
             for chunk in share.split(self.chunk) if len(share) else ():
                 loss = self.objective(chunk)
                 if loss.requires_grad:
-                    total += self._flat([loss, *torch.autograd.grad(loss, self.weights)])
+                    total += torch.cat([part.reshape(-1) for part in (loss.detach(), *grad(loss, self.weights))])
                 else:
                     total[0] += loss
         except FloatingPointError:
@@ -98,8 +104,7 @@ class Descent:
     def _update(self, gradient: Tensor, norm: float) -> None:
         if self.schedule.clip is not None and norm > self.schedule.clip:
             gradient = gradient * (self.schedule.clip / norm)
-        for weight, part in zip(self.weights, self._parts(gradient)):
-            weight.grad = part
+        self.vector.grad = gradient
         self.optimizer.param_groups[0]["lr"] = self.caution * self.schedule.rate(self.taken / self.steps)
         self.optimizer.step()
         self.caution = min(1.0, RECOVERY * self.caution)
@@ -107,13 +112,12 @@ class Descent:
     @torch.no_grad()
     def _reject(self) -> None:
         """Back to the last good weights. If those fail too, towards the zero field, which cannot."""
-        for weight, part in zip(self.weights, self._parts(self.good)):
-            weight.copy_(part)
+        self.vector.copy_(self.good)
         if self.failing:
             network = self.objective.flow.network
             network.weight /= 2
             network.bias /= 2
-            self.good = self._flat(self.weights)
+            self.good = self.vector.clone()
         else:
             self.caution /= 2
         self.rejected, self.failing = self.rejected + 1, True
@@ -130,20 +134,11 @@ class Descent:
     def _everything(self) -> Int[Tensor, " item"]:
         return torch.arange(self.objective.size, device=self.device)
 
-    def _parts(self, vector: Tensor) -> list[Tensor]:
-        return [part.view_as(w) for part, w in zip(vector.split([w.numel() for w in self.weights]), self.weights)]
-
-    @staticmethod
-    def _flat(tensors: list[Any]) -> Tensor:
-        return torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
-
-    STATE = ("taken", "rejected", "caution", "loss", "failing", "good")
-
     def to_plain(self) -> dict[str, Any]:
         """With the objective's own `state_dict`, all that the next step depends on."""
-        return {"optimizer": self.optimizer.state_dict(), **{name: getattr(self, name) for name in self.STATE}}
+        return {"optimizer": self.optimizer.state_dict(), **{name: getattr(self, name) for name in STATE}}
 
     def restore(self, plain: dict[str, Any]) -> None:
         self.optimizer.load_state_dict(plain["optimizer"])
-        vars(self).update({name: plain[name] for name in self.STATE})
+        vars(self).update({name: plain[name] for name in STATE})
         self.good = self.good.to(self.device)

@@ -89,7 +89,7 @@ class AdaptiveFlow(Flow):
         from polyode.solvers import torchdyn  # slow to import
 
         super().__init__(network, variables, segments)
-        self.integrate = partial(torchdyn.integrate, **options)  # type: ignore[arg-type]
+        self.integrate: Callable[..., Tensor] = partial(torchdyn.integrate, **options)  # type: ignore[arg-type]
 
     def crossing(self) -> Cross:
         return lambda x, index: self.integrate(self.rates, self.network, x, self.segments.select(index))

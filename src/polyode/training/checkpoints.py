@@ -30,7 +30,9 @@ def read(path: str | os.PathLike) -> dict[str, Any]:
 
 
 def plain_model(model: TrainedNetwork | Equations | None) -> dict[str, Any] | str | None:
-    return storage.to_text(model) if isinstance(model, Equations) else model and model.to_plain()
+    if isinstance(model, Equations):
+        return storage.to_text(model)
+    return None if model is None else model.to_plain()
 
 
 def load_network(path: str | os.PathLike) -> TrainedNetwork | Equations:

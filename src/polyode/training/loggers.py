@@ -44,11 +44,12 @@ class WandbLog(FolderLog):
         super().__init__(folder)
         quiet = wandb.Settings(silent=True, console="off")
         mode = os.environ.get("WANDB_MODE")  # wandb itself reads it only for a process's first run
-        self.logger = WandbLogger(folder.name, folder, mode=mode, config=config, settings=quiet, **run)  # type: ignore[arg-type]
         try:
-            self.run = self.logger.experiment
+            self.run = wandb.init(dir=folder, config=config, mode=mode, settings=quiet, **run)  # type: ignore[arg-type]
         except wandb.Error as error:
             raise InputError(f"wandb did not start: {error} Run wandb login, or set logger.offline=true.") from None
+        self.run.define_metric("*", step_metric="trainer/global_step")
+        self.logger = WandbLogger(experiment=self.run)
 
     def metrics(self, values: Mapping[str, float], step: int) -> None:
         super().metrics(values, step)

@@ -96,11 +96,14 @@ class Fit(LightningModule):
         return torch.constant_pad_nd(network.expand().detach(), (0, 1))[:, columns]
 
     def training_step(self, batch: Tensor, index: int) -> None:
+        if self.done:  # it was resumed at its end
+            self.trainer.should_stop = True
+            return
         if self.descent is not None and self.descending:
             self.descent.step(batch)
         elif self.problem is not None and self.state is None:
             self.state = begin(self.problem, self._coefficients(self.problem))
-        elif self.problem is not None and self.state is not None and not self.state.done:
+        elif self.problem is not None and self.state is not None:
             self.state = advance(self.problem, self.state)
         self.steps += 1
         self.trainer.should_stop |= self.done

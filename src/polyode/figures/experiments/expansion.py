@@ -1,6 +1,7 @@
 """A π-net's full expansion, with the terms that pruning drops in red."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -24,7 +25,7 @@ def expansion_figure(equations: Sequence[Sequence[tuple[str, bool]]]) -> Figure:
             column += len(text)
     figure = Plot(figsize=(COLUMNS * CHARACTER, (line + 1) * LINE))
     for column, row, text, dropped in placed:
-        style = {"color": RED} if dropped else {"weight": "bold"}
+        style: dict[str, Any] = {"color": RED} if dropped else {"weight": "bold"}
         figure.text(
             column / COLUMNS, 1 - row / (line + 1), plain(text), family="DejaVu Sans Mono", size=POINTS, **style
         )

@@ -35,9 +35,7 @@ def boundary(
     grid = Region.named("data", x).grid(70)
     values = logits(grid.reshape(-1, 2)).reshape(grid.shape[:2])
     axes.contourf(*grid.T, values.T, levels=[-1e300, 0, 1e300], colors=COLOURS[:2], alpha=0.15)
-    key = {
-        f"class {k}": points(axes, *x[labels == k].T, colour, markersize=2.5) for k, colour in enumerate(COLOURS[:2])
-    }
+    key = {f"class {k}": points(axes, x[labels == k, 0], x[labels == k, 1], COLOURS[k], markersize=2.5) for k in (0, 1)}
     axes.set(xlabel="x", ylabel="y")
     legend(figure, key)
     return figure
