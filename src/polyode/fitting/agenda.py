@@ -49,7 +49,7 @@ def reach(problem: Problem, fit: Fit) -> int:
 
 def is_white(fit: Fit) -> bool:
     """Whether the residuals are white noise, or rounding error."""
-    return fit.noise.tight or fit.noise.total.max() < 100 * FLOOR
+    return fit.noise.tight or fit.noise.total.max() < 30 * FLOOR
 
 
 def is_explained(problem: Problem, fit: Fit) -> bool:

@@ -101,7 +101,7 @@ def weigh(problem: Problem, noise: Noise, anchor: float = ANCHOR, tether: float 
     precision[1:] += link**2
     logs = (samples.tensor(samples.telling) * variance.log()).sum() + (samples.link * slack.log()).sum()
     tolerance = (1e-5 * local[1:] + 1e-3 * wander).sqrt()
-    quiet = count * FLOOR**2 / np.exp(2 * np.log(noise.total[problem.measured]).mean())
+    quiet = count * FLOOR**2 * float((local[1:] + wander)[:, : len(problem.data.names)].reciprocal().mean())
     return Weights(observation, link, held, precision, tolerance, float(logs) + price, quiet)
 
 

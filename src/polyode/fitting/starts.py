@@ -9,7 +9,8 @@ from polyode.fitting.problem import Problem
 from polyode.fitting.regression import Regression
 from polyode.fitting.settling import first_noise, settle
 
-TRUSTED = (60, 20, 8)  # the regression's errors are not independent; if its model blows up, it is trusted still less
+TRUSTED = (60, 20, 8)  # the regression's errors are not independent; a long or unstable model lowers the trust
+LONG = 5  # terms an equation; more are likely to be large ones that cancel, and the search can add what is missing
 DAMPINGS = (1e-8, 1e-5, 1e-2, 1.0)  # of a dense regression; the one whose segments end nearest the data is used
 
 
@@ -17,7 +18,9 @@ def sparse_start(problem: Problem, degree: int) -> Point:
     """A few terms in each equation, with no prior on their size: rates may span many decades."""
     regression = _regression(problem, degree)
     for trusted in TRUSTED:
-        if (point := _point(regression, *regression.sparse(trusted))).cost < np.inf:
+        active, theta = regression.sparse(trusted)
+        short = len(active) <= LONG * len(problem.units.states) or trusted == TRUSTED[-1]
+        if short and (point := _point(regression, active, theta)).cost < np.inf:
             break
     return settle(point)
 

@@ -14,6 +14,7 @@ from polyode.fitting.starts import given_start
 from polyode.fitting.state import FitState, Task
 
 ITERATIONS = 60  # in weight space, whose valleys are curved; what is left is quick in coefficient space
+WORK = 5e6  # entries of d coefficients / d weights over all iterations, so that a large network takes fewer
 TRIALS = 12  # of ever more damping, in one iteration
 STALLED = 1e-3  # a relative gain below this ends the work on the weights
 
@@ -42,7 +43,7 @@ def train_weights(problem: Problem, state: FitState, task: Task) -> FitState:
             gain, weights, point, damping = 1 - trial.cost / point.cost, moved, trial, damping / 10
             break
         damping *= 8
-    going = gain > 0 and (gain > STALLED or damping > 1e-6) and iteration + 1 < ITERATIONS
+    going = gain > 0 and (gain > STALLED or damping > 1e-6) and iteration + 1 < min(ITERATIONS, WORK / slopes.size)
     agenda = (*[(task[0], iteration + 1)] * going, *state.agenda)
     return replace(state, current=point.result, weights=weights, damping=damping, agenda=agenda)
 
