@@ -1,0 +1,48 @@
+"""Measure polyode beside its peers, in one run. Each part prints its table; docs/benchmarks.md explains them.
+
+python scripts/benchmark.py recovery odebench.json
+python scripts/benchmark.py speed adam simulate
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parts = parser.add_subparsers(dest="part", required=True)
+    recovery = parts.add_parser("recovery", help="exact terms on ODEBench's polynomial systems")
+    recovery.add_argument("--seeds", type=int, default=5)
+    general = parts.add_parser("generalisation", help="R² from a new start on all of ODEBench")
+    for part, noises in ((recovery, [0, 0.01, 0.05, 0.1]), (general, [0, 0.01, 0.05])):
+        part.add_argument("odebench", type=Path, help="the path of ODEBench's JSON file")
+        part.add_argument("--noise", type=float, nargs="+", default=noises)
+        part.add_argument("--no-peers", dest="peers", action="store_false", help="leave out PySINDy")
+    parts.add_parser("lorenz", help="exact terms in heavy noise").add_argument("--seeds", type=int, default=10)
+    parts.add_parser("calibration", help="intervals and doubts").add_argument("--systems", type=int, default=300)
+    parts.add_parser("speed", help="times, as ratios to the peers'").add_argument("names", nargs="*", metavar="name")
+    options = parser.parse_args()
+
+    warnings.simplefilter("ignore")
+    if options.part == "speed":
+        from benchmarks.speed import speed
+
+        speed(options.names)
+    elif options.part == "generalisation":
+        from benchmarks.generalisation import generalisation
+
+        generalisation(options.odebench, options.noise, options.peers)
+    else:
+        from benchmarks import recovery
+
+        if options.part == "recovery":
+            recovery.recovery(options.odebench, options.noise, options.seeds, options.peers)
+        elif options.part == "lorenz":
+            recovery.lorenz([0.2, 0.3], options.seeds)
+        else:
+            recovery.calibration(options.systems)
+
+
+if __name__ == "__main__":
+    main()
