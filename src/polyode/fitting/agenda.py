@@ -17,17 +17,25 @@ CONFIRMATIONS = 2  # further starts that must lead to the same model before the 
 
 def search_agenda(problem: Problem) -> tuple[Task, ...]:
     """Starts in order of promise, each followed by a look at higher degrees."""
-    family = problem.library
-    top = int(family.library.order.max(initial=0))
+    family, top = problem.library, int(problem.library.library.order.max(initial=0))
+    starts = _starts(problem, top, plain=False)
+    if family.featured.any() and not family.featured.all():
+        # Features mimic powers closely, and among so many a polynomial model is easily missed.
+        starts[1:1] = _starts(problem, min(top, FIRST_DEGREE), plain=True)[:4]
+    starts.append(Task("empty start", starts[0].number))
+    return tuple(task for start in starts for task in (start, Task("widen", top)))
+
+
+def _starts(problem: Problem, top: int, plain: bool) -> list[Task]:
+    sizes = [len(problem.library.up_to(degree, plain)) for degree in range(min(top, LAST_START) + 1)]
     first = min(top, FIRST_DEGREE)
-    while first > 2 and len(family.up_to(first)) > WORKING_SET:
+    while first > 2 and sizes[first] > WORKING_SET:
         first -= 1
-    usual = range(max(first - 1, 1), first + 1) if first else range(1)
-    starts: list[Task] = []
-    for degrees in [usual, *(range(k, k + 1) for k in range(1, min(top, LAST_START) + 1) if k not in usual)]:
-        starts += [("sparse start", k) for k in reversed(degrees)]
-        starts += [("dense start", k) for k in degrees if len(family.up_to(k)) <= min(DENSE_COLUMNS, problem.count)]
-    return tuple(task for start in [*starts, ("empty start", first)] for task in (start, ("widen", top)))
+    usual, starts = list(range(max(first - 1, 1), first + 1)) or [0], []
+    for degrees in [usual, *([k] for k in range(1, len(sizes)) if k not in usual)]:
+        starts += [Task("sparse start", k, plain) for k in reversed(degrees)]
+        starts += [Task("dense start", k, plain) for k in degrees if sizes[k] <= min(DENSE_COLUMNS, problem.count)]
+    return starts
 
 
 def worth_starting(problem: Problem, best: Contender, degree: int) -> bool:

@@ -20,7 +20,7 @@ SAME = 2.0  # deviances this close are one minimum
 
 
 def fit_constants(problem: Problem, state: FitState, task: Task) -> FitState:
-    attempt, theta = task[1], guess(problem, task[1])
+    attempt, theta = task.number, guess(problem, task.number)
     rises = np.diff(problem.smooth.x, axis=0)[problem.samples.linked]
     drift = root_mean_square(rises, FLOOR) * problem.may_drift
     x, noise = problem.samples.tensor(problem.smooth.x), first_noise(problem, drift)
@@ -36,4 +36,6 @@ def fit_constants(problem: Problem, state: FitState, task: Task) -> FitState:
         best = Contender(fit, Yardstick(0.0))
     agreeing = sum(deviance < best.fit.deviance + same for deviance in tried.values()) if best else 0
     enough = agreeing >= AGREEMENTS or attempt + 1 == ATTEMPTS or (best and is_explained(problem, best.fit))
-    return replace(state, best=best, tried=tried, agenda=(*[(task[0], attempt + 1)] * (not enough), *state.agenda))
+    return replace(
+        state, best=best, tried=tried, agenda=(*[Task(task.kind, attempt + 1)] * (not enough), *state.agenda)
+    )

@@ -75,17 +75,20 @@ class LibraryFamily(Family):
         direction /= self.unit.T[self.monomial]
         self.theta_unit = 1 / np.abs(direction).max(axis=1, initial=0)
         self.direction: Float[np.ndarray, "candidate state"] = direction * self.theta_unit[:, None]
+        features = len(library.variables) - len(library.variables.features)
+        self.featured = library.exponents[:, features:].any(axis=1)[self.monomial]
         self.sharers = np.bincount(self.monomial)  # the candidates on each monomial
         self.peers = np.bincount(library.order[np.unique(self.monomial, return_index=True)[1]])  # monomials by degree
 
     def degree(self, active: Columns) -> int:
         return int(self.library.order[active].max(initial=0))
 
-    def up_to(self, degree: int) -> Columns:
-        """The candidates of at most this degree, and all that are required."""
-        return np.union1d(
-            np.flatnonzero(self.library.order <= degree), np.concatenate([[], *self.library.required])
-        ).astype(int)
+    def up_to(self, degree: int, plain: bool = False) -> Columns:
+        """The candidates of at most this degree, without features if `plain`; and all that are required."""
+        wanted = (self.library.order <= degree) & ~(plain & self.featured)
+        for group in self.library.required:
+            wanted[group] = True
+        return np.flatnonzero(wanted)
 
     def coefficients(self, active: Columns, theta: Theta) -> Float[np.ndarray, "state monomial"]:
         coefficients = self.offset.copy()

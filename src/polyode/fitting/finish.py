@@ -68,7 +68,9 @@ def _pruned(point: Point, best: Contender) -> tuple[Point, Contender]:
     inflation = max(inflation_of(problem, point.reduction), redundancy(problem, point.result, best.fit))
     yardstick, ranked, tried = Yardstick.of(problem, point.fit.noise, inflation), {}, set()
     while isinstance(problem.family, LibraryFamily):
-        near = Neighbourhood.of(point, problem.library.degree(point.fit.active), yardstick).no_dearer()
+        near = Neighbourhood.of(
+            point, problem.library.up_to(problem.library.degree(point.fit.active)), yardstick
+        ).no_dearer()
         refits = near.challenge(ranked := near.ranked(), tried := tried | {point.fit.subset})
         ranked = corrected(ranked, {s: score for s, (score, _) in refits.items()} | {point.fit.subset: near.score})
         score, winner = min(refits.values(), key=lambda entry: entry[0], default=(np.inf, point))

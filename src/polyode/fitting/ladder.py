@@ -19,7 +19,10 @@ WILD = 100.0  # a coefficient this many times the chosen model's largest marks a
 
 def rungs(problem: Problem, best: Contender) -> list[tuple[Point, float]]:
     """Each other model, refitted, with its evidence: the log of its odds against the chosen one."""
-    own, near = best.fit.subset, Neighbourhood.of(Point.at(problem, best.fit), best.degree, best.yardstick)
+    own, near = (
+        best.fit.subset,
+        Neighbourhood.of(Point.at(problem, best.fit), problem.library.up_to(best.degree), best.yardstick),
+    )
     refits: dict[Subset, tuple[Point, float]] = {own: (near.point, 0.0)}
     largest = WILD * max(np.abs(best.fit.theta).max(initial=0), 1 / WILD)
 

@@ -39,20 +39,17 @@ TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
 
 def begin(problem: Problem, coefficients: Float[Tensor, "state monomial"] | None = None) -> FitState:
     """`coefficients` are a trained network's, scaled: the search then begins by pruning them."""
-    closing: list[Task] = [("finish", 0)]
+    closing = [Task("finish")]
     if len(problem.pieces) > 1:
-        closing += [*(("survey", piece) for piece in range(len(problem.pieces))), ("pool", 0)]
+        closing += [*(Task("survey", piece) for piece in range(len(problem.pieces))), Task("pool")]
     if isinstance(problem.model, Formula):
-        return FitState((("constants", 0), *closing))
-    agenda, dense = (
-        (*search_agenda(problem), *closing),
-        ("coefficients", int(problem.model.order.max(initial=0))),
-    )
+        return FitState((Task("constants"), *closing))
+    agenda, dense = (*search_agenda(problem), *closing), Task("coefficients", int(problem.model.order.max(initial=0)))
     if coefficients is not None:
         return FitState((dense, *agenda), unpruned=coefficients.detach())
     if problem.network is not None:
         weights = parameters_to_vector(problem.network.parameters()).detach()
-        return FitState((("weights", 0), dense, *agenda), weights=weights)
+        return FitState((Task("weights"), dense, *agenda), weights=weights)
     return FitState(agenda)
 
 
@@ -61,7 +58,7 @@ def advance(problem: Problem, state: FitState) -> FitState:
     with computing():
         while state.agenda:
             task, rest = state.agenda[0], replace(state, agenda=state.agenda[1:], steps=state.steps + 1)
-            state = TASKS[task[0]](problem, rest, task)
+            state = TASKS[task.kind](problem, rest, task)
             if state is not rest:
                 break
     return state

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from polyode.fitting.agenda import is_explained, is_white, reach, worth_starting
+from polyode.fitting.families import Columns
 from polyode.fitting.gauss_newton import Point
 from polyode.fitting.moves import Subset
 from polyode.fitting.problem import Problem
@@ -16,40 +17,43 @@ from polyode.fitting.twins import twin_of
 
 CATCH_UP = 0.1  # the share of its lag that a trailing search must expect to make up in one round
 FAR_BEHIND = 60.0  # in score; on short records a better noise model alone can make up less than this
-MAX_VISITS = 60  # bounds the search on data that every further term fits a little better
+# Bounds on the work, for data that every further term fits a little better.
+MAX_VISITS = 60  # models stood on
+MAX_REFITS = 50  # after which no further start is made
 
 
 def start(problem: Problem, state: FitState, task: Task) -> FitState:
-    (kind, degree), best = task, state.best
-    if best and (kind == "empty start" or not worth_starting(problem, best, degree)):
+    (kind, degree, plain), best = task, state.best
+    if best and (kind == "empty start" or len(state.tried) > MAX_REFITS or not worth_starting(problem, best, degree)):
         return state
     if kind == "empty start":
         point = empty_start(problem)
     else:
-        point = (sparse_start if kind == "sparse start" else dense_start)(problem, degree)
+        point = (sparse_start if kind == "sparse start" else dense_start)(problem, problem.library.up_to(degree, plain))
     if point.cost == np.inf:
         return state
     if best and not point.fit.ridge and point.fit.subset in state.visited:
         return _confirmed(state, point.fit.subset)
-    return replace(state, current=point.result, agenda=(("search", degree), *state.agenda))
+    return replace(state, current=point.result, agenda=(Task("search", degree, plain), *state.agenda))
 
 
 def widen(problem: Problem, state: FitState, task: Task) -> FitState:
     """Searches on from the best model, if higher degrees than it has seen are within reach."""
-    if not state.best or (degree := min(task[1], reach(problem, state.best.fit))) <= state.best.degree:
+    if not state.best or (degree := min(task.number, reach(problem, state.best.fit))) <= state.best.degree:
         return state
-    return replace(state, current=state.best.fit, agenda=(("search", degree), task, *state.agenda))
+    return replace(state, current=state.best.fit, agenda=(Task("search", degree), task, *state.agenda))
 
 
 def search(problem: Problem, state: FitState, task: Task) -> FitState:
     """One round. It moves to a better model, or ends the search and sets its winner against the best so far."""
     assert state.current is not None
-    near = Neighbourhood.of(Point.at(problem, state.current), task[1])
+    columns, degree = problem.library.up_to(task.number, task.plain), 0 if task.plain else task.number
+    near = Neighbourhood.of(Point.at(problem, state.current), columns)
     fit, ranked, yardstick = near.point.result, near.ranked(), near.yardstick
     if not fit.ridge:
         state = replace(state, visited=(*state.visited, fit.subset), tried=state.tried | {fit.subset: fit.deviance})
     if state.best and not ranked or _is_trailing(state, near, ranked):
-        return _dropped(state, near, task[1])
+        return _dropped(state, near, degree)
 
     # What lost before needs no second refit, and what has been stood on leads nowhere new.
     known = {
@@ -59,10 +63,10 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
     lost = {subset: score for subset, score in known.items() if score >= near.score}
     leader = next(iter(ranked), fit.subset)
     if state.best and leader in state.visited and leader not in lost:
-        return _confirmed(_dropped(state, near, task[1]), leader)
+        return _confirmed(_dropped(state, near, degree), leader)
     refits = near.challenge(ranked, {*lost, *state.visited})
     if not any(score < near.score for score, _ in refits.values()):
-        refits |= _without_drift(near, task[1], {*state.tried, *refits})
+        refits |= _without_drift(near, columns, {*state.tried, *refits})
     state = replace(state, tried=state.tried | {subset: refit.result.deviance for subset, (_, refit) in refits.items()})
     score, winner = min(refits.values(), key=lambda entry: entry[0], default=(np.inf, near.point))
     if fit.ridge and ranked and score > ranked[leader] + 3 * MARGIN and (thinner := near.thinned(len(leader))):
@@ -70,7 +74,7 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
     if score < near.score and (len(state.visited) < MAX_VISITS or fit.ridge):
         return replace(state, current=winner.result, agenda=(task, *state.agenda))
     if near.score == np.inf:
-        return _dropped(state, near, task[1])
+        return _dropped(state, near, degree)
 
     if not is_explained(problem, fit) and (grown := regrown(near.point)).result.deviance < fit.deviance - MARGIN / 2:
         return replace(state, current=grown.result, agenda=(task, *state.agenda))
@@ -78,7 +82,7 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
     # Terms that only mimic the right ones have close rivals.
     rivalled = any(value < near.score + MARGIN and not set(fit.subset) <= set(s) for s, value in ranked.items())
     ranked = corrected(ranked, lost | {s: value for s, (value, _) in refits.items()} | {fit.subset: near.score})
-    contender = Contender(fit, yardstick, ranked, task[1], rivalled, twin=twin_of(near))
+    contender = Contender(fit, yardstick, ranked, degree, rivalled, twin=twin_of(near))
     return replace(state, current=None, best=_better(problem, state.best, contender))
 
 
@@ -93,7 +97,7 @@ def _is_trailing(state: FitState, near: Neighbourhood, ranked: dict[Subset, floa
     return lag > FAR_BEHIND + problem.count / 10 and near.score - min(ranked.values()) < CATCH_UP * lag
 
 
-def _without_drift(near: Neighbourhood, degree: int, tried: set[Subset]) -> Refits:
+def _without_drift(near: Neighbourhood, columns: Columns, tried: set[Subset]) -> Refits:
     """Drift can stand in for a weak term, and so hide it. The best proposals with none get a full refit too."""
     problem, fit = near.point.problem, near.point.fit
     if fit.noise.tight or fit.ridge or problem.method.objective != "latent":
@@ -101,7 +105,7 @@ def _without_drift(near: Neighbourhood, degree: int, tried: set[Subset]) -> Refi
     tight, deviance, _ = tighten(near.point)
     if deviance == np.inf or not follows(problem, tight.fit.noise):
         return {}
-    rigid = Neighbourhood.of(tight, degree, tempered=True)
+    rigid = Neighbourhood.of(tight, columns, tempered=True)
     refits = {s: replace(rigid, point=near.point).refit(s) for s in list(rigid.ranked())[:2] if s not in tried}
     return {subset: (near.yardstick.score(problem, refit.result), refit) for subset, refit in refits.items()}
 

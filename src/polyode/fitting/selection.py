@@ -37,11 +37,11 @@ class Neighbourhood:
 
     @classmethod
     def of(
-        cls, point: Point, degree: int, yardstick: Yardstick | None = None, tempered: bool = False
+        cls, point: Point, candidates: Columns, yardstick: Yardstick | None = None, tempered: bool = False
     ) -> "Neighbourhood":
-        """On the candidates up to `degree`, and the point's own. Residuals are `tempered` if they are not white."""
+        """On these candidates and the point's own. Residuals are `tempered` if they are not white."""
         problem, fit = point.problem, point.fit
-        columns = np.union1d(problem.library.up_to(degree), fit.active)
+        columns = np.union1d(candidates, fit.active)
         if len(columns) > max(WORKING_SET, len(fit.active)):
             room = max(WORKING_SET * 2 // 3 - len(fit.active), WORKING_SET // 3)
             columns = Regression.along(problem, fit.x, columns).shortlist(fit.active, room)

@@ -14,9 +14,9 @@ LONG = 5  # terms an equation; more are likely to be large ones that cancel, and
 DAMPINGS = (1e-8, 1e-5, 1e-2, 1.0)  # of a dense regression; the one whose segments end nearest the data is used
 
 
-def sparse_start(problem: Problem, degree: int) -> Point:
+def sparse_start(problem: Problem, columns: Columns) -> Point:
     """A few terms in each equation, with no prior on their size: rates may span many decades."""
-    regression = _regression(problem, degree)
+    regression = _regression(problem, columns)
     for trusted in TRUSTED:
         active, theta = regression.sparse(trusted)
         short = len(active) <= LONG * len(problem.units.states) or trusted == TRUSTED[-1]
@@ -25,9 +25,9 @@ def sparse_start(problem: Problem, degree: int) -> Point:
     return settle(point)
 
 
-def dense_start(problem: Problem, degree: int) -> Point:
+def dense_start(problem: Problem, columns: Columns) -> Point:
     """Every term, with a weak prior that keeps the rates near the observed ones: without it, segments blow up."""
-    regression = _regression(problem, degree)
+    regression = _regression(problem, columns)
     ridge = 1 / max(np.mean(regression.rises**2), FLOOR**2)
     trials = [_point(regression, *regression.dense(damping), ridge) for damping in DAMPINGS]
     return settle(min(trials, key=lambda point: point.result.deviance))
@@ -38,17 +38,17 @@ def given_start(problem: Problem, coefficients: np.ndarray | None) -> Point:
     family = problem.library
     active = np.arange(len(family.monomial))
     theta = np.zeros(len(active)) if coefficients is None else family.nearest(coefficients)
-    return _point(_regression(problem, family.library.order.max(initial=0)), active, theta)
+    return _point(_regression(problem, active), active, theta)
 
 
 def empty_start(problem: Problem) -> Point:
     """Nothing but the required terms, at zero: a start that cannot blow up."""
     active = np.unique([group[0] for group in problem.library.library.required]).astype(int)
-    return settle(descend(_point(_regression(problem, 0), active, np.zeros(len(active)))))
+    return settle(descend(_point(_regression(problem, active), active, np.zeros(len(active)))))
 
 
-def _regression(problem: Problem, degree: int) -> Regression:
-    return Regression.along(problem, problem.samples.tensor(problem.smooth.x), problem.library.up_to(degree))
+def _regression(problem: Problem, columns: Columns) -> Regression:
+    return Regression.along(problem, problem.samples.tensor(problem.smooth.x), columns)
 
 
 def _point(regression: Regression, active: Columns, theta: Theta, ridge: float = 0.0) -> Point:

@@ -1,7 +1,7 @@
 """All that changes during a fit, as a value that a checkpoint can hold."""
 
-from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,11 @@ from polyode.fitting.moves import Subset
 from polyode.fitting.noise import Noise
 from polyode.fitting.stepping import Stepping
 
-Task = tuple[str, int]  # a kind of work, and its degree or its number
+
+class Task(NamedTuple):
+    kind: str
+    number: int = 0  # a degree, or a count of the tasks of this kind before it
+    plain: bool = False  # leave the features out
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class FitState:
 
     @property
     def stage(self) -> str:
-        return self.agenda[0][0] if self.agenda else "done"
+        return self.agenda[0].kind if self.agenda else "done"
 
     @property
     def progress(self) -> float:
@@ -79,11 +83,12 @@ class FitState:
 
     def to_plain(self) -> dict[str, Any]:
         """Tensors and plain containers, which load with `weights_only=True`."""
-        return _plain(self)
+        return _plain(replace(self, agenda=tuple(map(tuple, self.agenda))))  # type: ignore[arg-type]
 
     @staticmethod
     def from_plain(plain: dict[str, Any], device: torch.device | str = "cpu") -> "FitState":
-        return _restored(plain, torch.device(device))
+        state = _restored(plain, torch.device(device))
+        return replace(state, agenda=tuple(Task(*task) for task in state.agenda))
 
 
 _KINDS = {kind.__name__: kind for kind in (FitState, Contender, Totals, Fit, Noise, Stepping, Yardstick)}

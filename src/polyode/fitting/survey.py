@@ -20,7 +20,7 @@ RIVAL_COLUMNS = 12  # of the candidates that came nearest to belonging, this man
 def survey(problem: Problem, state: FitState, task: Task) -> FitState:
     """Fits one more piece, and adds its linear problem to the totals by QR."""
     assert state.best is not None
-    fit, rows, totals = state.best.fit, problem.pieces[task[1]], state.totals
+    fit, rows, totals = state.best.fit, problem.pieces[task.number], state.totals
     if totals is None:
         columns, states = _columns(problem, state.best), len(problem.units.states)
         limits = np.full((2, len(problem.data), states), np.nan)

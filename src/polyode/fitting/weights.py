@@ -22,7 +22,7 @@ STALLED = 1e-3  # a relative gain below this ends the work on the weights
 def train_weights(problem: Problem, state: FitState, task: Task) -> FitState:
     """One Levenberg-Marquardt step. The Jacobian is that in coefficient space, times d coefficients / d weights."""
     assert state.weights is not None
-    weights, iteration = state.weights, task[1]
+    weights, iteration = state.weights, task.number
     start = given_start(problem, _expansion(problem, weights)) if state.current is None else None
     point = start or Point.at(problem, state.current)  # type: ignore[arg-type]
     point = estimate(point).restepped() if point.cost < np.inf and iteration % 5 == 4 else point.restepped()
@@ -44,7 +44,7 @@ def train_weights(problem: Problem, state: FitState, task: Task) -> FitState:
             break
         damping *= 8
     going = gain > 0 and (gain > STALLED or damping > 1e-6) and iteration + 1 < min(ITERATIONS, WORK / slopes.size)
-    agenda = (*[(task[0], iteration + 1)] * going, *state.agenda)
+    agenda = (*[Task(task.kind, iteration + 1)] * going, *state.agenda)
     return replace(state, current=point.result, weights=weights, damping=damping, agenda=agenda)
 
 
@@ -58,7 +58,7 @@ def train_coefficients(problem: Problem, state: FitState, task: Task) -> FitStat
     fit = polish(point).result
     trained = problem.samples.tensor(problem.family.coefficients(fit.active, fit.theta))
     unpruned = trained if state.unpruned is None else state.unpruned
-    return replace(state, current=fit, unpruned=unpruned, agenda=(("search", task[1]), *state.agenda))
+    return replace(state, current=fit, unpruned=unpruned, agenda=(Task("search", task.number), *state.agenda))
 
 
 def _expansion(problem: Problem, weights: Tensor, jacobian: bool = False) -> Float[np.ndarray, "state monomial ..."]:

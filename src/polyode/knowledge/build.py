@@ -76,6 +76,8 @@ def candidates(
     if static and (not width or any(f.has(*variables.symbols[:skipped]) for f in variables.features)):
         raise InputError("Plain regression needs inputs, and its features cannot mention the states.")
 
+    inputs, levels = len(variables.states) + np.arange(len(variables.inputs)), _levels(data)
+
     def build(top: int) -> Library:
         if top > MAX_TERMS or comb(width + top, top) > MAX_TERMS:
             raise TooManyCandidates(
@@ -84,6 +86,7 @@ def candidates(
             )
         exponents = monomial_exponents(width, top)
         exponents = np.hstack([np.zeros((len(exponents), skipped), dtype=int), exponents])
+        exponents = exponents[(exponents[:, inputs] < levels).all(axis=1)]
         if variables.features:
             exponents = exponents[distinct(exponents, variables.symbols)]
         terms = read_terms(prior, variables, exponents, structure == "populations")
@@ -96,3 +99,12 @@ def candidates(
         with suppress(TooManyCandidates):
             return build(top)
     return build(MOLECULES if structure == "reactions" else 1)
+
+
+def _levels(data: Trajectories) -> np.ndarray:
+    """How many values each held input takes, but at least two. That power of it is a sum of the lower ones."""
+    if not data.inputs or any(signal.function for signal in data.inputs):
+        return np.full(len(data.input_names), np.inf)
+    columns = np.concatenate([signal.values for signal in data.inputs]).T
+    counts = [max(len(np.unique(column[np.isfinite(column)])), 2) for column in columns]
+    return np.where(np.array(data.inputs[0].interpolation) == "hold", counts, np.inf)
