@@ -126,6 +126,19 @@ def test_a_start_that_blows_up_is_shrunk():
     assert descend(objective, Schedule(1)).loss < 1e6
 
 
+@pytest.mark.parametrize("reference", [torch.optim.Adam, torch.optim.AdamW])
+def test_the_steps_are_those_of_torch(reference):
+    ours, theirs = (Windows.segments(*flow_of(rotations(), MLP(2, 2, [5]), solver="rk4")) for _ in range(2))
+    schedule = Schedule(10, decay=1, weight_decay=0.1, decoupled=reference is torch.optim.AdamW)
+    descend(ours, schedule)
+    optimizer = reference(theirs.parameters(), schedule.lr, schedule.betas, weight_decay=schedule.weight_decay)
+    for _ in range(schedule.epochs):
+        optimizer.zero_grad()
+        (theirs(everything(theirs)) / theirs.size).backward()
+        optimizer.step()
+    torch.testing.assert_close(list(ours.parameters()), list(theirs.parameters()), rtol=1e-11, atol=1e-13)
+
+
 def test_adam_finds_the_field_through_gaps_whatever_the_chunks():
     data, found = rotations(gaps=True), []
     for chunk in (7, 1000):
@@ -133,7 +146,7 @@ def test_adam_finds_the_field_through_gaps_whatever_the_chunks():
         descent = Descent(objective, Schedule(20))
         descent.chunk = chunk
         descent.step(everything(objective))
-        found.append(descent.vector.grad)
+        found.append(descent.mean)
     torch.testing.assert_close(*found)
     descend(objective, Schedule(400))
     torch.testing.assert_close(

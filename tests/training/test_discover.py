@@ -5,11 +5,12 @@ import warnings
 
 import pytest
 import torch
+from pytorch_lightning.callbacks import LambdaCallback
 
 from polyode.data.systems import System
 from polyode.errors import InputError
 from polyode.knowledge.build import candidates
-from polyode.training.discover import discover
+from polyode.training.discover import discover, train
 from polyode.training.module import Fit
 
 DATA = System(["x' = -x"], [[1]], 3, 20, noise=0.01).sample()
@@ -46,3 +47,17 @@ def test_a_signal_never_looks_like_success(monkeypatch, number, stop):
 def test_an_unknown_device_is_refused():
     with pytest.raises(InputError, match="cpu or gpu"):
         discover(DATA, candidates(DATA, 1), device="tpu")
+
+
+def test_a_fit_leaves_nothing_behind_for_the_next():
+    problem, whole = discover(DATA, candidates(DATA, 1))
+    stopped, trainers = Fit(problem), []
+
+    def stop(trainer, *arguments):
+        trainers.append(trainer)
+        trainer.should_stop = True
+
+    train(stopped, torch.device("cpu"), [LambdaCallback(on_train_batch_end=stop)])
+    train(again := Fit(problem), torch.device("cpu"))
+    assert stopped.steps == len(trainers) == 1 and again.trainer is not trainers[0]
+    assert again.done and again.state.loss == whole.loss

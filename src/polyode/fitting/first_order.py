@@ -19,7 +19,8 @@ RECOVERY = 1.02  # of the learning rate at each good step, after a rejected one 
 LAST_REJECTIONS = 60  # they halve the field until nothing is left of it
 # Items in one pass. On a CPU, the widest layer's values then stay in the cache; on a GPU, the graph in memory.
 CHUNK_VALUES = {"cpu": 2**17, "cuda": 2**25}
-STATE = ("taken", "rejected", "caution", "loss", "failing", "good")  # of a descent, beside its optimizer's
+EPSILON = 1e-8  # Kingma and Ba's, and torch's
+STATE = ("taken", "updates", "rejected", "caution", "loss", "failing", "good", "mean", "square")  # of a descent
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,7 @@ class Descent:
         for weight, part in zip(self.weights, self.vector.split([weight.numel() for weight in self.weights])):
             weight.data = part.view_as(weight)  # so that one operation on the vector updates them all
         self.device = self.vector.device
-        adam = torch.optim.AdamW if schedule.decoupled else torch.optim.Adam
-        first, second = schedule.betas
-        self.optimizer = adam(
-            [self.vector], schedule.lr, (first, second), weight_decay=schedule.weight_decay, fused=True
-        )
+        self.updates, self.mean, self.square = 0, torch.zeros_like(self.vector), torch.zeros_like(self.vector)
         self.chunk = max(256, CHUNK_VALUES[self.device.type] // objective.flow.network.weight.shape[1])
         self.steps = schedule.epochs * schedule.batches(objective.size)
         self.taken, self.rejected, self.caution, self.loss, self.failing = 0, 0, 1.0, 1.0, False
@@ -73,7 +70,7 @@ class Descent:
             for chunk in self._everything().split(self.chunk):
                 self.objective.control(chunk, self.loss)
         loss, gradient = self._evaluate(items)
-        norm = float(gradient.norm())
+        norm = math.sqrt(gradient.dot(gradient))
         if loss < BLOW_UP and math.isfinite(norm):
             self.loss, self.good, self.failing = loss, self.vector.clone(), False
             self._update(gradient, norm)
@@ -85,28 +82,38 @@ class Descent:
 
     def _evaluate(self, items: Int[Tensor, " item"]) -> tuple[float, Tensor]:
         """The batch's mean loss, and its gradient as one vector."""
-        total = self.good.new_zeros(1 + len(self.good))
-        share = items[self.rank :: self.ranks]
+        total, count, stride = self.good.new_zeros(1 + self.good.numel()), items.numel(), self.chunk * self.ranks
         try:
-            for chunk in share.split(self.chunk) if len(share) else ():
-                loss = self.objective(chunk)
+            for first in range(self.rank, count, stride):
+                loss = self.objective(items[first : first + stride : self.ranks])
                 if loss.requires_grad:
-                    total += torch.cat([part.reshape(-1) for part in (loss.detach(), *grad(loss, self.weights))])
+                    parts = loss.detach(), *grad(loss, self.weights)
+                    total.add_(torch.cat([part.ravel() for part in parts]), alpha=1 / count)
                 else:
-                    total[0] += loss
+                    total[0] += loss / count
         except FloatingPointError:
             total[0] = math.nan
         if self.ranks > 1:
             distributed.all_reduce(total)
-        total /= len(items)
         return float(total[0]), total[1:]
 
     def _update(self, gradient: Tensor, norm: float) -> None:
-        if self.schedule.clip is not None and norm > self.schedule.clip:
-            gradient = gradient * (self.schedule.clip / norm)
-        self.vector.grad = gradient
-        self.optimizer.param_groups[0]["lr"] = self.caution * self.schedule.rate(self.taken / self.steps)
-        self.optimizer.step()
+        """w -= rate · m̂ / (√v̂ + ε), as `torch.optim` has it. Its bookkeeping takes five times as long as this."""
+        schedule, (first, second) = self.schedule, self.schedule.betas
+        rate = self.caution * schedule.rate(self.taken / self.steps)
+        if schedule.clip is not None and norm > schedule.clip:
+            gradient = gradient * (schedule.clip / norm)
+        if schedule.weight_decay and schedule.decoupled:
+            self.vector *= 1 - rate * schedule.weight_decay
+        elif schedule.weight_decay:
+            gradient = gradient.add(self.vector, alpha=schedule.weight_decay)
+        self.updates += 1
+        self.mean.lerp_(gradient, 1 - first)
+        self.square.lerp_(gradient * gradient, 1 - second)
+        mean_bias, root_bias = 1 - first**self.updates, math.sqrt(1 - second**self.updates)
+        self.vector.addcdiv_(
+            self.mean, self.square.sqrt().add_(EPSILON * root_bias), value=-rate * root_bias / mean_bias
+        )
         self.caution = min(1.0, RECOVERY * self.caution)
 
     @torch.no_grad()
@@ -136,9 +143,8 @@ class Descent:
 
     def to_plain(self) -> dict[str, Any]:
         """With the objective's own `state_dict`, all that the next step depends on."""
-        return {"optimizer": self.optimizer.state_dict(), **{name: getattr(self, name) for name in STATE}}
+        return {name: getattr(self, name) for name in STATE}
 
     def restore(self, plain: dict[str, Any]) -> None:
-        self.optimizer.load_state_dict(plain["optimizer"])
         vars(self).update({name: plain[name] for name in STATE})
-        self.good = self.good.to(self.device)
+        self.good, self.mean, self.square = (part.to(self.device) for part in (self.good, self.mean, self.square))

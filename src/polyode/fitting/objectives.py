@@ -48,6 +48,7 @@ class Windows(Objective):
         passed = np.cumsum(samples.counts.sum(axis=1))
         per_window = max((passed[first + length] - passed[first]).mean(), 1)
         self.weights = samples.tensor(np.sqrt(samples.counts / per_window)) / self.extent
+        self.targets = self.weights * self.values
 
     @classmethod
     def segments(cls, flow: Flow, samples: Samples) -> "Windows":
@@ -87,8 +88,8 @@ class Windows(Objective):
             nodes.append(node)
         if len(ends) > 1:
             x, node = torch.cat(ends), torch.cat(nodes)
-        residuals = (x - self.values.index_select(0, node)) * self.weights.index_select(0, node)
-        return (residuals * residuals).sum()
+        weighted = x * self.weights.index_select(0, node)
+        return nn.functional.mse_loss(weighted, self.targets.index_select(0, node), reduction="sum")
 
     def control(self, items: Int[Tensor, " item"], loss: float) -> None:
         steps = torch.arange(self.longest, device=items.device)

@@ -5,6 +5,8 @@ import signal
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
+from functools import cache
 
 import torch
 from pytorch_lightning import Callback, Trainer
@@ -52,17 +54,7 @@ def find_device(name: str, count: int = 1) -> torch.device:
 def train(fit: Fit, device: torch.device, callbacks: Sequence[Callback] = ()) -> None:
     """Until the fit is done, or a callback stops it."""
     with quiet_lightning(), isolate_rng(include_cuda=False), torch.enable_grad():
-        trainer = Trainer(
-            accelerator=device.type,
-            devices=[device.index] if device.type == "cuda" else 1,
-            plugins=[LightningEnvironment()],  # or SLURM's variables would be taken for a request to use many nodes
-            callbacks=list(callbacks),
-            max_epochs=1,
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-        )
+        trainer = new_trainer(device, callbacks)
         try:
             trainer.fit(fit, datamodule=Batches(fit.descent))
         except SIGTERMException:  # Lightning would report success
@@ -70,6 +62,28 @@ def train(fit: Fit, device: torch.device, callbacks: Sequence[Callback] = ()) ->
         except SystemExit as stop:  # and would end a notebook's kernel on Ctrl-C
             raise stop.__context__ if isinstance(stop.__context__, KeyboardInterrupt) else stop from None
     fit.to(device)  # Lightning leaves it on the CPU
+
+
+def new_trainer(device: torch.device, callbacks: Sequence[Callback]) -> Trainer:
+    """A copy of an unused one: building one reads every installed package's entry points, which is far slower."""
+    unused = _unused_trainer(device)
+    trainer = deepcopy(unused, {id(callback): callback for callback in unused.callbacks})  # those may hold anything
+    trainer.callbacks[:0] = callbacks
+    return trainer
+
+
+@cache
+def _unused_trainer(device: torch.device) -> Trainer:
+    return Trainer(
+        accelerator=device.type,
+        devices=[device.index] if device.type == "cuda" else 1,
+        plugins=[LightningEnvironment()],  # or SLURM's variables would be taken for a request to use many nodes
+        max_epochs=1,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
 
 
 @contextmanager
