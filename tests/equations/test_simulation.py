@@ -101,6 +101,15 @@ def test_endless_work_is_cut_short(count):
     assert np.isfinite(values[:, 1]).all() and np.isnan(values[:, 2]).all() and (reached < 1e3).all()
 
 
+@pytest.mark.parametrize("count", [1, BATCHES[1]])
+def test_a_hopeless_pace_is_given_up_early_and_a_fair_one_is_not(count, monkeypatch):
+    monkeypatch.setattr("polyode.equations.integration.PATIENCE", 2000)
+    with pytest.warns(DoubtWarning, match="too many steps"):
+        hopeless = lorenz().simulate(np.ones((count, 3)), [0, 0.1, 100, 1e9])
+    assert np.isfinite(hopeless[:, 1]).all() and np.isnan(hopeless[:, 2:]).all()
+    assert np.isfinite(lorenz().simulate(np.ones((count, 3)), [0, 20])).all()
+
+
 @pytest.mark.parametrize("count", [1, *BATCHES])
 def test_held_inputs_are_exact(count):
     u, exact = np.random.default_rng(0).normal(size=len(T)), [0.0]

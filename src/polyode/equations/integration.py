@@ -20,6 +20,8 @@ FEW_STARTS = 48  # up to here, sharing LSODA's steps costs less than NumPy's ove
 CHECK_EVERY = 64  # evaluations between looks at whether LSODA still advances
 STALLED = 1e-12  # progress, as a share of the time passed, that means a singularity
 STIFF_STEPS = 1000  # steps still ahead, at the edge of stability, that make an implicit method worth it
+PATIENCE = 500_000  # evaluations over which the pace is judged: about a thousand turns of an orbit
+HOPELESS = 10  # a pace that needs this many times the evaluations left is not expected to pick up enough
 
 
 @dataclass
@@ -30,6 +32,12 @@ class Effort:
     evaluations: int = 5_000_000  # about ten thousand turns of a chaotic orbit
     bound: float = 1e150  # a state beyond it has blown up; squares overflow soon after
     exhausted: bool = False
+
+    def give_up_if_slow(self, covered: Any, ahead: Any) -> Any:
+        """Whether the time `ahead` is out of reach, when the last `PATIENCE` evaluations `covered` so much."""
+        slow = PATIENCE * ahead > HOPELESS * self.evaluations * covered
+        self.exhausted |= bool(np.any(slow))
+        return slow
 
 
 class _Failed(Exception):
@@ -84,11 +92,11 @@ def _up_to_failure(
 
 def _lsoda(rates: Rates, x0: np.ndarray, t: np.ndarray, atol: np.ndarray, effort: Effort) -> np.ndarray:
     starts, states = x0.shape
-    calls, now, checked = 0, 0.0, -np.inf
+    calls, now, checked, paced = 0, 0.0, -np.inf, 0.0
     period = CHECK_EVERY * (1 + states // 8)  # a Jacobian takes evaluations without advancing
 
     def field(s: float, y: np.ndarray) -> np.ndarray:
-        nonlocal calls, now, checked
+        nonlocal calls, now, checked, paced
         calls, now = calls + 1, s
         if not calls % period:
             size = np.abs(y).max()
@@ -96,6 +104,11 @@ def _lsoda(rates: Rates, x0: np.ndarray, t: np.ndarray, atol: np.ndarray, effort
             if not size < effort.bound or calls > effort.evaluations or abs(s - checked) <= STALLED * s:
                 raise _Failed(np.nan if np.isnan(size) else s, calls)
             checked = s
+            if calls % PATIENCE < period:
+                if effort.give_up_if_slow(s - paced, t[-1] - s):
+                    effort.evaluations = 0  # each start, if tried alone, has only its share
+                    raise _Failed(s, calls)
+                paced = s
         return rates(s, y) if starts == 1 else rates(s, y.reshape(starts, states).T).T.ravel()
 
     band = states - 1 if starts > 1 else None
@@ -128,7 +141,7 @@ def _explicit(
     live, y, atol, s = np.arange(len(x0)), x0.T.copy(), atol.T, np.zeros(len(x0))
     f = rates(s, y)
     h = np.fmin(t[-1], 0.01 / np.abs(f / (np.abs(y) + atol / effort.tolerance)).max(axis=0))
-    strikes = np.zeros(len(x0), dtype=int)
+    strikes, paced, look = np.zeros(len(x0), dtype=int), np.zeros(len(x0)), effort.evaluations - PATIENCE
     while len(live):
         h = np.minimum(h, t[-1] - s)
         k = np.empty((DOP853.D.shape[1], *y.shape))
@@ -153,6 +166,9 @@ def _explicit(
         going = s < t[-1]
         failed = going & ((h <= STALLED * s / CHECK_EVERY) | (np.abs(y).max(axis=0) > effort.bound))
         failed |= going & (~np.isfinite(f).all(axis=0) | (effort.evaluations < 0))
+        if effort.evaluations < look:
+            failed |= going & effort.give_up_if_slow(s - paced[live], t[-1] - s)
+            paced[live], look = s, look - PATIENCE
         reached[live[failed]], stiff[live] = s[failed], strikes > 15
         going &= ~failed & (strikes <= 15)
         if not going.all():

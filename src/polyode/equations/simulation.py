@@ -34,12 +34,14 @@ def simulate(equations: Equations, x0: Any, t: Any, u: Any = None) -> Float[np.n
     return simulate_field(NumpyField(equations), equations, x0, t, u)
 
 
-def simulate_field(field: Field, model: Any, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time state"]:
+def simulate_field(
+    field: Field, model: Any, x0: Any, t: Any, u: Any = None, *, tolerance: float = Effort.tolerance
+) -> Float[np.ndarray, "*start time state"]:
     """`simulate` for any field. `model` has the `states`, `inputs`, `interpolation` and `known_starts`."""
     t = as_times(t)
     signal = as_inputs(model, u, t)
     starts = _as_starts(model, x0, t[0], signal)
-    effort = Effort(evaluations=Effort.evaluations + RESTART * (len(t) + len(knots(signal))))
+    effort = Effort(tolerance, Effort.evaluations + RESTART * (len(t) + len(knots(signal))))
     values, reached = solve(field, np.atleast_2d(starts), t, signal, effort)
     failed = np.isfinite(reached)
     if failed.any():

@@ -24,6 +24,7 @@ from polyode.solvers.tableaus import TABLEAUS
 
 NETWORKS = {"PiNet": PiNet, "MLP": MLP}
 CARRY_STEPS = 40
+TOLERANCE = 1e-8  # far below a network's own error; any tighter, each of a ReLU's bends takes many steps
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,11 @@ class TrainedNetwork:
             t = as_times(t)
             signal = as_inputs(self, u, t)
             return self.rates(np.zeros((len(t), len(self.states))), signal and signal(t), t)
-        return simulate_field(lambda t, x, u: self.rates(x.T, None if u is None else u.T, t).T, self, x0, t, u)
+
+        def field(t: Any, x: np.ndarray, u: Any) -> np.ndarray:
+            return self.rates(x.T, None if u is None else u.T, t).T
+
+        return simulate_field(field, self, x0, t, u, tolerance=TOLERANCE)
 
     def carry(self, x: Float[np.ndarray, "point state"], t: np.ndarray) -> Float[np.ndarray, "point time state"]:
         """Many points at once along an autonomous field, by fixed steps: quicker than `simulate`, and rougher."""
