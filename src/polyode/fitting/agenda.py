@@ -41,7 +41,8 @@ def _starts(problem: Problem, top: int, plain: bool) -> list[Task]:
 def worth_starting(problem: Problem, best: Contender, degree: int) -> bool:
     """Whether a start at this degree might still beat the best model so far."""
     if not (is_white(best.fit) and follows(problem, best.fit.noise)):
-        return degree <= reach(problem, best.fit)
+        confirmed = _is_faint(problem, best.fit) and best.confirmations >= CONFIRMATIONS
+        return not confirmed and degree <= reach(problem, best.fit)
     used = problem.library.degree(best.fit.active)
     settled = (is_explained(problem, best.fit) and not best.rivalled) or best.confirmations >= CONFIRMATIONS
     return not settled and min(used, 2) <= degree <= max(used, FIRST_DEGREE)
@@ -61,4 +62,8 @@ def is_white(fit: Fit) -> bool:
 
 
 def is_explained(problem: Problem, fit: Fit) -> bool:
-    return is_white(fit) and bool((fit.noise.total < CLEAR * problem.spread)[problem.measured].all())
+    return is_white(fit) and _is_faint(problem, fit)
+
+
+def _is_faint(problem: Problem, fit: Fit) -> bool:
+    return bool((fit.noise.total < CLEAR * problem.spread)[problem.measured].all())

@@ -19,6 +19,7 @@ HIGH_DEGREES = np.arange(3, 6)
 DEGREE_PRICE = 6.0  # where the degree is open, each above the second needs odds of 20 to 1 beyond its terms' own price
 SMALL_LIBRARY = 10  # monomials up to degree 2. Equations on more variables are no longer, so each term is less likely
 FEWEST = 20  # however alike the residuals are, they count as this many independent ones
+FEWEST_PER_TERM = 4  # and as this many for each term of the model, or for each state if those are more
 REQUIRED = 1e7  # the price of lacking a required term: more than any fit can gain
 
 
@@ -28,24 +29,32 @@ class Yardstick:
 
     per_term: float
     inflation: float = 1.0
+    floor: float = -np.inf  # a deviance below which there is nothing to gain
 
     @classmethod
-    def of(cls, problem: Problem, noise: Noise, inflation: float = 1.0) -> "Yardstick":
+    def of(cls, problem: Problem, fit: Fit, inflation: float = 1.0) -> "Yardstick":
         """A term's price is its Occam factor: log n as in BIC, and more when the noise is far below any real term."""
-        sharpness = np.exp(np.log(problem.spread / noise.total)[problem.measured].mean())
-        return cls(np.log(problem.count + 1) + np.log1p((EFFECT * sharpness) ** 2), inflation)
+        noise = fit.noise
+        most = problem.count / max(FEWEST, FEWEST_PER_TERM * max(len(fit.active), len(noise.level)))
+        inflation = max(min(inflation, most), 1.0)
+        return cls(np.log(problem.count + 1) + np.log1p(sharpness(problem, noise) ** 2), inflation)
 
     def score(self, problem: Problem, fit: Fit) -> float:
-        return fit.deviance / self.inflation + self.price(problem, fit.active)
+        return float(self.discounted(problem, fit.deviance)) + self.price(problem, fit.active)
+
+    def discounted(self, problem: Problem, deviance: np.ndarray | float) -> np.ndarray | float:
+        if self.floor > -np.inf:
+            deviance = problem.count * np.logaddexp(deviance / problem.count, self.floor / problem.count)
+        return deviance / self.inflation
 
     def price(self, problem: Problem, active: Columns) -> float:
         prices = self.scoring(problem, active, np.zeros_like).given(np.arange(len(active)), active[:0])
         return prices.by_size[0] * prices.base
 
-    def scoring(self, problem: Problem, columns: Columns, misfit: Callable, count: float = 0) -> Scoring:
-        """For subsets of `columns`. A monomial is paid for once, however many equations use it.
+    def scoring(self, problem: Problem, columns: Columns, deviance: Callable, count: float = 0) -> Scoring:
+        """For subsets of `columns`, whose sums of squares have this `deviance`.
 
-        Its price is that of naming it among those of its degree, and rises with the degree. Each term then pays
+        A monomial is paid for once, however many equations use it. Its price is that of naming it among those of its degree, and rises with the degree. Each term then pays
         for naming its equation or reaction.
         """
         family, library = problem.library, problem.library.library
@@ -64,7 +73,7 @@ class Yardstick:
         k, count = np.arange(len(columns) + 2), count or problem.count
         by_size = np.where(k < max(count, len(library.required) + 1), count / np.maximum(count - k - 1, 0.5), np.inf)
         return Scoring(
-            lambda squares: misfit(squares) / self.inflation,
+            lambda squares: self.discounted(problem, deviance(squares)),
             by_size,
             REQUIRED * len(library.required),
             by_column,
@@ -75,13 +84,18 @@ class Yardstick:
         )
 
 
+def sharpness(problem: Problem, noise: Noise) -> float:
+    """How many times the noise a real term's effect is, at the least."""
+    return EFFECT * float(np.exp(np.log(problem.spread / noise.total)[problem.measured].mean()))
+
+
 def inflation_of(problem: Problem, reduction: Reduction) -> float:
     """How much more the least-squares scores vary than independent, equal noise would make them: a sandwich estimate.
 
     Errors that follow one another, or that a few samples hold, carry less evidence than their number.
     """
     samples, design, target = problem.samples, reduction.triangle[:, :-1], reduction.triangle[:, -1]
-    if not design.size or problem.count <= FEWEST:
+    if not design.size:
         return 1.0
     size = np.linalg.norm(design, axis=0) + 1e-300
     _, singular, axes = np.linalg.svd(design / size, full_matrices=False)
@@ -92,7 +106,7 @@ def inflation_of(problem: Problem, reduction: Reduction) -> float:
     by_node = samples.sum_by_node(scores[: len(samples.y)])
     by_node[1:] += scores[len(samples.y) :]
     variance = float(rest.square().sum()) / max(problem.count - kept.sum(), 1)
-    return float(np.clip(_long_run_variance(by_node) / (variance + 1e-300), 1, problem.count / FEWEST))
+    return _long_run_variance(by_node) / (variance + 1e-300)
 
 
 def redundancy(problem: Problem, rigid: Fit, drifting: Fit) -> float:
@@ -101,7 +115,7 @@ def redundancy(problem: Problem, rigid: Fit, drifting: Fit) -> float:
     For a first-order autoregression the gain in deviance is -log(1 - ρ²) a sample, and the inflation (1 + ρ)/(1 - ρ).
     """
     rho = np.sqrt(-np.expm1(-max(rigid.deviance - drifting.deviance, 0) / problem.count))
-    return float(min((1 + rho) / (1 - rho + 1e-300), max(problem.count / FEWEST, 1)))
+    return float((1 + rho) / (1 - rho + 1e-300))
 
 
 def _long_run_variance(scores: Float[torch.Tensor, "node column"]) -> float:

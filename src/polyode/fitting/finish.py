@@ -5,15 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from polyode.errors import InputError
-from polyode.fitting.evidence import Yardstick, inflation_of, redundancy
+from polyode.fitting.evidence import Yardstick, inflation_of, redundancy, sharpness
 from polyode.fitting.families import LibraryFamily
 from polyode.fitting.gauss_newton import Point, least_squares
+from polyode.fitting.noise import FLOOR
 from polyode.fitting.problem import Problem
 from polyode.fitting.selection import Neighbourhood, corrected
 from polyode.fitting.settling import estimate, polish, stiffen
 from polyode.fitting.state import Contender, FitState, Task
 
 LIKELIHOOD_STEPS = 8
+COMPUTED = 100.0  # data this sharp, with errors under 1e-4 of their spread, come from a solver and not an instrument
+WIDEST_FLOOR = 30.0  # times the residuals' size
 
 
 def finish(problem: Problem, state: FitState, task: Task) -> FitState:
@@ -24,14 +27,14 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
         )
     best = state.best
     point = Point.at(problem, best.fit)
-    if best.fit.noise.tight or problem.method.objective != "latent":
-        point = polish(point)
-    elif rigid := stiffen(point):
-        point, best = _pruned(rigid, best)
-        point = polish(point)
-    else:
-        point = _most_likely(point)
-    return replace(state, best=replace(best, fit=point.result))
+    noise, latent = best.fit.noise, problem.method.objective == "latent"
+    if noise.tight and sharpness(problem, noise) > COMPUTED and noise.total.max() > 10 * FLOOR and not problem.absolute:
+        point, best = _pruned(point.under(replace(noise, rigid=True)), best)
+    elif latent and not noise.tight:
+        if not (rigid := stiffen(point)):
+            return replace(state, best=replace(best, fit=_most_likely(point).result))
+        point, best = _pruned(rigid, replace(best, drifting=noise))
+    return replace(state, best=replace(best, fit=polish(point).result))
 
 
 def _most_likely(point: Point) -> Point:
@@ -61,20 +64,27 @@ def _most_likely(point: Point) -> Point:
 
 
 def _pruned(point: Point, best: Contender) -> tuple[Point, Contender]:
-    """Where no model is exact, enough data make any small term significant. One that stays must matter beside the
-    error that the model makes anyway. None is added, since a random walk passes for many a term.
+    """The fewest terms that matter beside the error that the model makes anyway.
+
+    Where no model is exact, enough data make any small term significant. A solver's error in computed data is the
+    plainest case: so nothing counts below a floor, midway in decades between that error and a real term's effect.
+    No term is added, since a random walk passes for many.
     """
-    problem = point.problem
-    inflation = max(inflation_of(problem, point.reduction), redundancy(problem, point.result, best.fit))
-    yardstick, ranked, tried = Yardstick.of(problem, point.fit.noise, inflation), {}, set()
+    problem, fit = point.problem, point.result
+    inflation = (
+        max(inflation_of(problem, point.reduction), redundancy(problem, fit, best.fit)) if best.drifting else 1.0
+    )
+    yardstick, ranked, tried = Yardstick.of(problem, fit, inflation), {}, set()
+    room = 0.0 if problem.absolute else min(sharpness(problem, fit.noise), WIDEST_FLOOR**2) - 1
+    floor = fit.deviance + problem.count * np.log(room) if room > 0 else -np.inf
     while isinstance(problem.family, LibraryFamily):
-        near = Neighbourhood.of(
-            point, problem.library.up_to(problem.library.degree(point.fit.active)), yardstick
-        ).no_dearer()
+        yardstick = replace(Yardstick.of(problem, point.fit, inflation), floor=floor)
+        candidates = problem.library.up_to(problem.library.degree(point.fit.active))
+        near = Neighbourhood.of(point, candidates, yardstick).no_dearer()
         refits = near.challenge(ranked := near.ranked(), tried := tried | {point.fit.subset})
         ranked = corrected(ranked, {s: score for s, (score, _) in refits.items()} | {point.fit.subset: near.score})
         score, winner = min(refits.values(), key=lambda entry: entry[0], default=(np.inf, point))
         if score >= near.score:
             break
-        point = winner
-    return point, replace(best, fit=point.result, yardstick=yardstick, ranked=ranked, twin=(), drifting=best.fit.noise)
+        point, best = winner, replace(best, twin=())
+    return point, replace(best, fit=point.result, yardstick=yardstick, ranked=ranked)

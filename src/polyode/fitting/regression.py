@@ -21,6 +21,7 @@ from polyode.fitting.subsets import best_subsets
 
 # Variances of the error in a rate, over that of a measurement: from integrating the data to differencing them.
 LOOSENESS = (0.01, 0.3, 10.0)
+SCREENING = 300  # samples' worth of trust when screening, which may be generous since refits decide
 QUADRATURE = 1e-5  # a relative residual this small is the integration rule's own, and asks for no more terms
 
 
@@ -72,7 +73,7 @@ class Regression:
         seeds = [] if seed is None else [tuple(np.flatnonzero(np.isin(block.columns, seed)).tolist())]
         return [
             np.array(s, dtype=int)
-            for s in best_subsets(Selection.of(block.design, block.target, scoring), seeds, climb=True)
+            for s in best_subsets(Selection.of(block.design, block.target, scoring), seeds, climb=not any(seeds))
         ]
 
     def sparse(self, trusted: float) -> tuple[Columns, Theta]:
@@ -95,7 +96,7 @@ class Regression:
         """The active candidates, and about `size` others from each block's best subsets."""
         lists = [active]
         for block in self.blocks:
-            met = block.columns[np.concatenate(self.ranked(block, np.inf, active))]
+            met = block.columns[np.concatenate(self.ranked(block, SCREENING, active))]
             others = list(dict.fromkeys(met[~np.isin(met, active)].tolist()))
             lists.append(np.array(others[: -(-size // len(self.blocks))], dtype=int))
         return np.unique(np.concatenate(lists))

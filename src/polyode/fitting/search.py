@@ -57,7 +57,8 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
 
     # What lost before needs no second refit, and what has been stood on leads nowhere new.
     known = {
-        subset: yardstick.price(problem, np.array(subset, dtype=int)) + state.tried[subset] / yardstick.inflation
+        subset: yardstick.price(problem, np.array(subset, dtype=int))
+        + yardstick.discounted(problem, state.tried[subset])
         for subset in ranked.keys() & state.tried
     }
     lost = {subset: score for subset, score in known.items() if score >= near.score}
@@ -135,4 +136,6 @@ def _better(problem: Problem, old: Contender | None, new: Contender) -> Contende
     best, other = sorted([old, new], key=lambda contender: yardstick.score(problem, contender.fit))
     lead = yardstick.score(problem, other.fit) - yardstick.score(problem, best.fit)
     best = replace(best, ranked=best.ranked | {other.fit.subset: best.ranked[best.fit.subset] + lead})
+    if not is_white(best.fit) and abs(old.fit.deviance - new.fit.deviance) < problem.count:
+        best = replace(best, confirmations=old.confirmations + 1)  # no two searches end alike where none is exact
     return replace(best, degree=max(old.degree, new.degree)) if best.fit is old.fit else best

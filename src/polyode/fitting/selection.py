@@ -53,7 +53,7 @@ class Neighbourhood:
         if yardstick is None:
             roomy = reduction if 3 * len(columns) < problem.count else point.reduction
             inflation = inflation_of(problem, roomy) if tempered or not fit.noise.tight else 1.0
-            yardstick = Yardstick.of(problem, fit.noise, inflation)
+            yardstick = Yardstick.of(problem, fit, inflation)
         return cls(point, columns, design, target, yardstick)
 
     @cached_property
@@ -67,12 +67,11 @@ class Neighbourhood:
         blur = LINEAR_PRECISION**2 * (self.target @ self.target)
         own = self.point.predicted(self.point.reduction, self.point.full_step)
 
-        def linear_misfit(squares: np.ndarray) -> np.ndarray:
-            return misfit(
-                problem, weights, np.where(squares < blur, np.minimum(squares, own), squares) if blur > own else squares
-            )
+        def deviance(squares: np.ndarray) -> np.ndarray | float:
+            squares = np.where(squares < blur, np.minimum(squares, own), squares) if blur > own else squares
+            return misfit(problem, weights, squares) + (weights.constant + self.point.reduction.logdet)
 
-        scoring = self.yardstick.scoring(problem, self.columns, linear_misfit)
+        scoring = self.yardstick.scoring(problem, self.columns, deviance)
         return Selection.of(self.design, self.target, replace(scoring, budget=self.budget))
 
     def no_dearer(self) -> "Neighbourhood":
@@ -89,9 +88,8 @@ class Neighbourhood:
         scores = best_subsets(self.selection, [own] * (len(own) <= len(self.target)), climb=dense, size=size)
         if size is None and scores and (seeds := self._by_equation(next(iter(scores)))):
             scores |= best_subsets(self.selection, seeds)
-        shift = (point.weights.constant + point.reduction.logdet) / self.yardstick.inflation
         names = self.columns.tolist()
-        return {tuple(names[j] for j in s): scores[s] + shift for s in sorted(scores, key=scores.__getitem__)}
+        return {tuple(names[j] for j in s): scores[s] for s in sorted(scores, key=scores.__getitem__)}
 
     def _by_equation(self, leader: Subset) -> list[Subset]:
         """Other versions of the leader, from choosing each equation afresh with the rest held.

@@ -10,6 +10,7 @@ from polyode.fitting.moves import Selection, Subset
 
 BATCH = 12  # subsets whose moves are scored in one pass
 BEAM = 4  # and, when the search climbs through the sizes, of each size
+PASSES, CLIMBING_PASSES = 40, 14  # bound the work where ever more columns fit ever better
 NEIGHBOURS = 12  # moves kept from each
 OFF_SIZE = 1e6  # the price that steers a search to one size
 NEAR = 12.0  # subsets within this of the best score have some probability
@@ -29,7 +30,9 @@ def best_subsets(
     queues: dict[int, list[tuple[float, Subset]]] = defaultdict(list)  # by size if climbing, or else one
     records: dict[int, float] = defaultdict(lambda: np.inf)
     queued, idle = set(batch), 0
-    while batch:
+    for _ in range(CLIMBING_PASSES if climb else PASSES):
+        if not batch:
+            break
         own, around = selection.moves(batch)
         scores |= zip(batch, own.tolist())
         if size is not None:

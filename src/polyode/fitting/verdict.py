@@ -14,6 +14,7 @@ from polyode.fitting.families import FormulaFamily, LibraryFamily
 from polyode.fitting.gauss_newton import Fit, Point
 from polyode.fitting.ladder import rungs
 from polyode.fitting.loop import computing
+from polyode.fitting.noise import Noise
 from polyode.fitting.posterior import covariance_root, last_state, outlier_rows, run_limits, unanchored_root
 from polyode.fitting.problem import Problem
 from polyode.fitting.state import FitState, Totals
@@ -60,7 +61,12 @@ def conclude(problem: Problem, state: FitState) -> Equations:
     with computing():
         point = Point.at(problem, state.best.fit)
         equations = _with_uncertainty(point, state.best.yardstick.inflation, state.totals)
-        equations = replace(equations, probability=probabilities(problem, state.best))
+        noise = _noise(
+            problem,
+            state.best.drifting or point.fit.noise,
+            state.totals.outliers if state.totals else outlier_rows(problem, point.fit),
+        )
+        equations = replace(equations, probability=probabilities(problem, state.best), noise=noise)
         return replace(equations, doubts=doubts_of(problem, state.best, equations))
 
 
@@ -123,15 +129,14 @@ def _with_uncertainty(point: Point, inflation: float, totals: Totals | None = No
     if isinstance(family, LibraryFamily) and family.library.reactions:
         rates = np.c_[fit.theta, np.linalg.norm(root, axis=1)] * family.theta_unit[fit.active, None]
         reactions = {family.library.reactions[c]: (k, std) for c, (k, std) in zip(fit.active, rates.tolist()) if k}
-    noise = _noise(problem, fit, totals.outliers if totals else outlier_rows(problem, fit))
     freedom = np.inf if problem.absolute else freedom
-    return replace(equations, covariance=covariance, freedom=freedom, reactions=reactions, noise=noise)
+    return replace(equations, covariance=covariance, freedom=freedom, reactions=reactions)
 
 
-def _noise(problem: Problem, fit: Fit, outliers: np.ndarray) -> result.Noise:
+def _noise(problem: Problem, noise: Noise, outliers: np.ndarray) -> result.Noise:
     units, own = problem.units, problem.measured
     opens = np.cumsum([0, *(len(t) for t in problem.data.times)])
     trajectory = np.searchsorted(opens, outliers[:, 0], side="right") - 1
-    drift = fit.noise.drift * units.states / np.sqrt(units.time)
+    drift = noise.drift * units.states / np.sqrt(units.time)
     places = np.c_[trajectory, outliers[:, 0] - opens[trajectory], outliers[:, 1]]
-    return result.Noise((fit.noise.level * units.states)[own], fit.noise.growth[own], drift[own], places)
+    return result.Noise((noise.level * units.states)[own], noise.growth[own], drift[own], places)
