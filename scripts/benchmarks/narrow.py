@@ -1,0 +1,52 @@
+"""A narrow π-net learns a polynomial system whose monomials are too many to list."""
+
+import numpy as np
+import torch
+from scipy.integrate import solve_ivp
+
+from benchmarks.descents import descent_of
+from benchmarks.timing import duration, heading, row, timed
+from polyode.data.arrays import from_arrays
+from polyode.fields.pinet import PiNet
+from polyode.figures.experiments.regions import field_error
+from polyode.fitting.first_order import Schedule
+from polyode.training.discover import train
+from polyode.training.module import Fit
+from polyode.training.trained import TrainedNetwork
+
+STATES, DEGREE, RANK, WIDTH = 100, 4, 4, 16
+RUNS, HELD_OUT, TIMES = 5000, 100, np.linspace(0, 0.5, 6)
+SCHEDULE = Schedule(epochs=60, lr=0.003, decay=0.01, batch_size=250)
+
+
+def narrow() -> None:
+    """x' = Σᵣ wᵣ Πₖ (1 + aᵣₖ · x), with random vectors w and a: every monomial is in every equation."""
+    rng = np.random.default_rng(0)
+    slopes, outputs = (rng.normal(size=(*shape, STATES)) / STATES**0.5 for shape in ((DEGREE, RANK), (RANK,)))
+
+    def rates(x: np.ndarray) -> np.ndarray:
+        return (1 + x @ slopes.mT / 2).prod(axis=0) @ outputs
+
+    starts = rng.standard_normal((RUNS + HELD_OUT, STATES))
+    solution = solve_ivp(
+        lambda t, x: rates(x.reshape(starts.shape)).ravel(),
+        TIMES[[0, -1]],
+        starts.ravel(),
+        "DOP853",
+        TIMES,
+        rtol=1e-11,
+        atol=1e-11,
+    )
+    paths, unseen = np.split(solution.y.reshape(*starts.shape, -1).mT, [RUNS])
+    descent = descent_of(
+        from_arrays(list(paths), [TIMES] * RUNS), PiNet, SCHEDULE, degree=DEGREE, init="normal", width=WIDTH
+    )
+    flow = descent.objective.flow
+    fit = Fit(None, descent, TrainedNetwork(flow.network, flow.variables.variables, flow.variables.units))
+    seconds, _ = timed(lambda: train(fit, torch.device("cpu")))
+
+    model, x0 = fit.current(), unseen[:, 0]
+    moved = model.simulate(x0, TIMES)[:, -1] - x0
+    errors = field_error(model.rates(x0), rates(x0)), field_error(moved, unseen[:, -1] - x0)
+    heading("monomials in an equation", "weights", "training", "field error", "error of the simulated change")
+    row(f"{flow.network.terms:,}", f"{len(descent.vector):,}", duration(seconds), *(f"{error:.1e}" for error in errors))

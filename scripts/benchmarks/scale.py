@@ -1,0 +1,62 @@
+"""Many states and many samples. Each fit has a process of its own, so that the peak memory is its own."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.recovery import LORENZ, found
+from benchmarks.timing import duration, heading, row, timed
+from polyode import PolyODE
+from polyode.data.systems import System
+
+TOLERANCE = 1e-8  # of the data's integration, far under their noise
+
+
+@dataclass(frozen=True)
+class Load:
+    name: str
+    system: System
+    trajectories: int = 1  # equal cuts of the system's one
+
+    def fit(self, device: str = "cpu") -> tuple[float, PolyODE]:
+        data = self.system.sample()
+        x, t = (np.split(whole, self.trajectories) for (whole,) in (data.values, data.times))
+        PolyODE(1, device=device).fit(x[0][:20, :1], t[0][:20])  # the imports are not timed
+        return timed(lambda: PolyODE(2, device=device).fit(x, t))
+
+
+def lorenz_96(states: int, t_end: float, samples: int) -> Load:
+    equations = [
+        f"x{i}' = (x{(i + 1) % states} - x{(i - 2) % states})*x{(i - 1) % states} - x{i} + 8" for i in range(states)
+    ]
+    start = 8 + np.random.default_rng(0).standard_normal((1, states))
+    return Load(
+        f"Lorenz-96, {states} states", System(equations, start, t_end, samples, noise=0.05, tolerance=TOLERANCE)
+    )
+
+
+def lorenz(samples: int, trajectories: int = 1) -> Load:
+    system = System(LORENZ, [[-8, 8, 27]], 0.01 * (samples - 1), samples, noise=0.02, tolerance=TOLERANCE)
+    return Load("Lorenz", system, trajectories)
+
+
+def scale(loads: Sequence[Load] = ()) -> None:
+    heading("system", "samples", "trajectories", "time", "peak memory", "exact terms")
+    long = (lorenz(samples, cuts) for samples in (10**5, 10**6) for cuts in (1, samples // 100))
+    for load in loads or (lorenz_96(10, 20, 1001), lorenz_96(40, 100, 5001), *long):
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            cells = process.submit(_measure, load).result()
+        row(load.name, f"{load.system.points:,}", f"{load.trajectories:,}", *cells)
+
+
+def _measure(load: Load) -> tuple[str, str, str]:
+    seconds, model = load.fit()
+    # getrusage would count the peak of the process that started this one.
+    kibibytes = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    exact = found(model).keys() == load.system.terms().keys()
+    return duration(seconds), f"{kibibytes * 1024 / 1e9:.2f} GB", "yes" if exact else "no"
