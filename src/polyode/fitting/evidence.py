@@ -54,8 +54,8 @@ class Yardstick:
     def scoring(self, problem: Problem, columns: Columns, deviance: Callable, count: float = 0) -> Scoring:
         """For subsets of `columns`, whose sums of squares have this `deviance`.
 
-        A monomial is paid for once, however many equations use it. Its price is that of naming it among those of its degree, and rises with the degree. Each term then pays
-        for naming its equation or reaction.
+        A monomial is paid for once, however many equations use it. Its price is that of naming it among those of
+        its degree, and rises with the degree. Each term then pays for naming its equation or reaction.
         """
         family, library = problem.library, problem.library.library
         monomials, first = np.unique(family.monomial[columns], return_index=True)

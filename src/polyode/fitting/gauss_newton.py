@@ -17,6 +17,7 @@ from polyode.solvers.sensitivity import Sensitivity, sensitivity
 
 # Ever more cautious steps: Marquardt's damping of θ, on columns of unit length, and the share of the step taken.
 CAUTION = ((0.0, 1.0), (1e-8, 0.5), (1e-4, 0.3), (1e-2, 0.1), (1.0, 0.02))
+WORK, FEWEST_TRIALS = 4000, 3  # a field that needs very many stages is nearly exact already, or else far astray
 RANK = 1e-13  # a singular value this small is rounding error
 
 
@@ -153,6 +154,7 @@ def descend(point: Point, trials: int = 20, tolerance: float = 0.3, hopeless: fl
     """
     if point.fit.ridge or not point.fit.noise.tight:  # only a way-station, until it is polished
         tolerance *= 1 + 0.01 * point.problem.count
+    trials = min(trials, FEWEST_TRIALS + WORK // point.fit.stepping.work)
     first, best, caution, still = point, point, 0, np.zeros_like(point.fit.theta)
     for _ in range(trials if point.cost < np.inf else 0):
         reduction = point.reduction

@@ -15,6 +15,7 @@ from polyode.solvers.tableaus import TABLEAUS, Tableau
 
 STIFF = 30.0  # a decay this many times faster than the sampling calls for implicit steps
 ROUGH = 1e-7  # at a tolerance above this, four stages are worth trying before twelve
+NEWTON_WORK = 50  # an implicit step takes about as long as this many explicit stages
 RK4_SUBSTEPS = 3  # more cost as much as one step of order 8
 WILD = 2.2  # a field that needs more than WILD / tolerance^(1/8) substeps is far from any that the samples resolve
 
@@ -27,6 +28,11 @@ class Stepping:
     @property
     def tableau(self) -> Tableau:
         return TABLEAUS[self.solver]
+
+    @property
+    def work(self) -> int:
+        """Evaluations of the field, one after another, in one integration."""
+        return len(self.substeps.under_way) * (NEWTON_WORK if self.tableau.implicit else len(self.tableau.b))
 
     @cached_property
     def substeps(self) -> Substeps:
