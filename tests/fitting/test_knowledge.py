@@ -128,3 +128,12 @@ def test_the_scale_of_a_hidden_state_is_not_identified():
 def test_a_model_that_is_undefined_on_the_data():
     with pytest.raises(ValueError, match="undefined"):
         fit(np.linspace(-3, -1, 20), 0.1, PolyODE(prior=Prior(equations=["x' = a*sqrt(x)"])), feature_names=["x"])
+
+
+def test_two_rates_in_series_can_be_swapped():
+    data = System(["gut' = -1.5*gut", "blood' = 3*gut - 0.1*blood"], [[4, 0]], 20, noise=0.01).sample(0)
+    prior = Prior(equations=["gut' = -ka*gut", "blood' = k*gut - ke*blood"], starts={"gut": 4})
+    blood = np.r_[0, data.values[0][1:, 1]]
+    model = fit(blood, data.times[0], PolyODE(prior=prior), feature_names=["blood"], exact_start=True)
+    assert sorted([constants(model)["ka"], constants(model)["ke"]]) == pytest.approx([0.1, 1.5], rel=0.02)
+    assert "Another solution" in model.equations_.doubts[0].message

@@ -70,7 +70,8 @@ def test_pinene_with_its_scheme(arrays):
 def test_theophylline(arrays):
     prior = Prior(equations=["gut' = -ka*gut", "conc' = k*gut - ke*conc"], starts={"gut": "Dose"})
     data = arrays("Theoph.csv", time="Time", group="Subject", states=["conc"], inputs=["Dose"])
-    constants = fit(model=PolyODE(prior=prior), **data).equations_.constants
+    model = fit(model=PolyODE(prior=prior), **data)
+    constants = model.equations_.constants
     assert sorted([constants["ka"], constants["ke"]]) == pytest.approx([0.080, 1.49], rel=0.15)
 
 

@@ -93,3 +93,9 @@ def test_units_and_column_order_do_not_matter(noise, units, clock):
 
 def test_the_same_data_give_the_same_numbers():
     assert terms(fit_system(predation(noise=0.1))) == terms(fit_system(predation(noise=0.1)))
+
+
+@pytest.mark.parametrize("tolerance", [1e-3, 1e-6])
+def test_a_solvers_error_adds_no_terms_to_chaos(tolerance):
+    system = System(LORENZ, [[2, 8, 12], [10, 20, 30]], 6, 200, method="RK45", tolerance=tolerance)
+    assert_recovers(fit_system(system), system, 30 * tolerance)

@@ -15,7 +15,7 @@ from polyode.fitting.settling import first_noise, settle
 from polyode.fitting.state import Contender, FitState, Task
 
 ATTEMPTS = 24
-AGREEMENTS = 4  # a minimum that this many starts reach, and none beats, is taken for the lowest
+CONFIRMATIONS = 4  # a minimum that this many further starts reach, and none beats, is taken for the lowest
 SAME = 2.0  # deviances this close are one minimum
 
 
@@ -30,12 +30,14 @@ def fit_constants(problem: Problem, state: FitState, task: Task) -> FitState:
             point = point.moved(np.zeros_like(theta)).restepped()
     fit = settle(descend(point, 40)).result
 
-    best, tried = state.best, state.tried | {(attempt,): fit.deviance}
+    best = state.best
     same = SAME * (1 if fit.noise.tight else 1 + 0.01 * problem.count)  # a fit with drift is not converged as far
     if fit.deviance < (best.fit.deviance - same / 2 if best else np.inf):
         best = Contender(fit, Yardstick(0.0))
-    agreeing = sum(deviance < best.fit.deviance + same for deviance in tried.values()) if best else 0
-    enough = agreeing >= AGREEMENTS or attempt + 1 == ATTEMPTS or (best and is_explained(problem, best.fit))
-    return replace(
-        state, best=best, tried=tried, agenda=(*[Task(task.kind, attempt + 1)] * (not enough), *state.agenda)
-    )
+    elif best and fit.deviance < best.fit.deviance + same:
+        earlier = [] if best.equals is None else best.equals
+        best = replace(best, equals=np.array([*earlier, fit.theta]), confirmations=best.confirmations + 1)
+    # With hidden states, even a perfect fit may not be the only one.
+    explained = best and problem.measured.all() and is_explained(problem, best.fit)
+    enough = explained or (best and best.confirmations >= CONFIRMATIONS) or attempt + 1 == ATTEMPTS
+    return replace(state, best=best, agenda=(*[Task(task.kind, attempt + 1)] * (not enough), *state.agenda))

@@ -16,6 +16,7 @@ POSSIBLE = 0.3  # and so is the absence of one more probable than this
 SYSTEMATIC = 2.0  # residuals inflated less than this pass for noise
 VISIBLE = 0.01  # a systematic miss of this share of the spread shows in a plot
 SERIES = 1e-5  # a smaller one still counts, down to this, if the model's highest terms suggest a truncated series
+APART = 5.0  # standard deviations between two values of a constant that are not one solution
 NAMED = 4  # terms in one message
 
 
@@ -26,13 +27,15 @@ def probabilities(problem: Problem, best: Contender) -> Float[np.ndarray, "state
     own = best.ranked[best.fit.subset]
     # The chosen model beat every rival that was refitted, so a better linear score is no better than a tie.
     odds = {subset: np.exp(min(own - score, 0) / 2) for subset, score in best.ranked.items() if score < own + 2 * NEAR}
-    return sum(_terms(problem, subset) * value for subset, value in odds.items()) / sum(odds.values())
+    return np.average([_terms(problem, subset) for subset in odds], axis=0, weights=list(odds.values()))
 
 
 def doubts_of(problem: Problem, best: Contender, equations: Equations) -> tuple[Doubt, ...]:
     messages = {
         "unexplained": _unexplained(problem, best, equations),
-        "rivals": " ".join(filter(None, [_rivals(equations), _twins(problem, best, equations)])),
+        "rivals": " ".join(
+            filter(None, (say(problem, best, equations) for say in (_rivals, _twins, _second_solution)))
+        ),
         "unidentified": _unidentified(equations),
     }
     return tuple(Doubt(kind, message) for kind, message in messages.items() if message)
@@ -75,7 +78,7 @@ def _twins(problem: Problem, best: Contender, equations: Equations) -> str:
     )
 
 
-def _rivals(equations: Equations) -> str:
+def _rivals(problem: Problem, best: Contender, equations: Equations) -> str:
     assert equations.probability is not None
     chosen, probability = equations.coefficients != 0, equations.probability
     weak, likely = chosen & (probability < SURE), ~chosen & (probability > POSSIBLE)
@@ -85,6 +88,17 @@ def _rivals(equations: Equations) -> str:
     parts = [f"{_named(equations, weak)} may not belong"] * int(weak.any())
     parts += [f"{_named(equations, others)} may be missing"] * int(others.any())
     return f"Several models fit about equally well: {', and '.join(parts)}. The ladder of alternatives shows them."
+
+
+def _second_solution(problem: Problem, best: Contender, equations: Equations) -> str:
+    """Another start may have found other constants that fit as well, as when two rates in series are swapped."""
+    for theta in [] if best.equals is None else best.equals:
+        stds, own = equations.stds()[equations.size :], best.fit.theta
+        apart = np.abs(theta - own) > np.maximum(APART * stds, np.maximum(np.abs(theta), np.abs(own)) / 2)
+        if apart.any():
+            values = [f"{PLAIN.name(k)} = {v:.3g}" for k, v, far in zip(equations.constants, theta, apart) if far]
+            return f"Another solution fits equally well, with {', '.join(values)}. prior.guesses chooses between them."
+    return ""
 
 
 def _unidentified(equations: Equations) -> str:

@@ -9,7 +9,8 @@ from jaxtyping import Float
 
 from polyode.fitting.elimination import Reduction
 from polyode.fitting.families import Columns
-from polyode.fitting.gauss_newton import Fit, least_squares
+from polyode.fitting.gauss_newton import Fit
+from polyode.fitting.linear import least_squares
 from polyode.fitting.moves import Scoring
 from polyode.fitting.noise import Noise
 from polyode.fitting.problem import Problem

@@ -76,7 +76,7 @@ class LibraryFamily(Family):
         self.theta_unit = 1 / np.abs(direction).max(axis=1, initial=0)
         self.direction: Float[np.ndarray, "candidate state"] = direction * self.theta_unit[:, None]
         features = len(library.variables) - len(library.variables.features)
-        self.featured = library.exponents[:, features:].any(axis=1)[self.monomial]
+        self.featured = library.exponents[self.monomial, features:].sum(axis=1) > 0
         self.sharers = np.bincount(self.monomial)  # the candidates on each monomial
         self.peers = np.bincount(library.order[np.unique(self.monomial, return_index=True)[1]])  # monomials by degree
 

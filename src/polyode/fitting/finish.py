@@ -7,7 +7,8 @@ import numpy as np
 from polyode.errors import InputError
 from polyode.fitting.evidence import Yardstick, inflation_of, redundancy, sharpness
 from polyode.fitting.families import LibraryFamily
-from polyode.fitting.gauss_newton import Point, least_squares
+from polyode.fitting.gauss_newton import Point
+from polyode.fitting.linear import least_squares
 from polyode.fitting.noise import FLOOR
 from polyode.fitting.problem import Problem
 from polyode.fitting.selection import Neighbourhood, corrected
@@ -74,7 +75,7 @@ def _pruned(point: Point, best: Contender) -> tuple[Point, Contender]:
     inflation = (
         max(inflation_of(problem, point.reduction), redundancy(problem, fit, best.fit)) if best.drifting else 1.0
     )
-    yardstick, ranked, tried = Yardstick.of(problem, fit, inflation), {}, set()
+    yardstick, ranked, tried = Yardstick.of(problem, fit, inflation), best.ranked, {fit.subset}
     room = 0.0 if problem.absolute else min(sharpness(problem, fit.noise), WIDEST_FLOOR**2) - 1
     floor = fit.deviance + problem.count * np.log(room) if room > 0 else -np.inf
     while isinstance(problem.family, LibraryFamily):

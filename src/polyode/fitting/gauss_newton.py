@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
 from polyode.fields.variables import PolynomialRates
 from polyode.fitting.elimination import Reduction, eliminate
 from polyode.fitting.families import Columns, Theta
+from polyode.fitting.linear import least_squares
 from polyode.fitting.noise import Noise, Weights, misfit, weigh
 from polyode.fitting.problem import Problem
 from polyode.fitting.stepping import Stepping, choose_stepping
@@ -18,7 +19,6 @@ from polyode.solvers.sensitivity import Sensitivity, sensitivity
 # Ever more cautious steps: Marquardt's damping of θ, on columns of unit length, and the share of the step taken.
 CAUTION = ((0.0, 1.0), (1e-8, 0.5), (1e-4, 0.3), (1e-2, 0.1), (1.0, 0.02))
 WORK, FEWEST_TRIALS = 4000, 3  # a field that needs very many stages is nearly exact already, or else far astray
-RANK = 1e-13  # a singular value this small is rounding error
 
 
 @dataclass(frozen=True)
@@ -121,29 +121,6 @@ class Point:
 
     def _prior(self, theta: Theta) -> float:
         return self.fit.ridge * float(theta @ theta) if self.fit.ridge else 0.0
-
-
-def least_squares(
-    design: Float[np.ndarray, "row column"],
-    target: Float[np.ndarray, " row"],
-    damping: float = 0.0,
-    signs: Int[np.ndarray, " column"] | None = None,
-    bound: Theta | float = 0.0,
-) -> Theta:
-    """Minimises |design θ - target|, with θ - bound of the given signs."""
-    size = np.sqrt((design**2).sum(axis=0))
-    size[size == 0] = 1.0
-    design = design / size
-    if damping:
-        design, target = np.r_[design, np.sqrt(damping) * np.eye(len(size))], np.r_[target, np.zeros(len(size))]
-    theta = np.linalg.lstsq(design, target, rcond=RANK)[0] / size
-    if signs is None or not (signs * (theta - bound) < 0).any():
-        return theta
-    from scipy.optimize import lsq_linear
-
-    limits = np.where(signs > 0, bound * size, -np.inf), np.where(signs < 0, bound * size, np.inf)
-    theta = lsq_linear(design, target, limits, method="bvls").x / size
-    return np.where((signs != 0) & (signs * (theta - bound) <= 1e-12 * np.abs(bound)), bound, theta)
 
 
 def descend(point: Point, trials: int = 20, tolerance: float = 0.3, hopeless: float = np.inf) -> Point:

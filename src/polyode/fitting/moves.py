@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
+
+from polyode.fitting.linear import triangular
 
 Subset = tuple[int, ...]
 
@@ -20,7 +23,7 @@ class Scoring:
     The price is `base`, plus `by_column` for each, plus `by_group` for each group that has one of them.
     """
 
-    misfit: Callable[[np.ndarray], np.ndarray]
+    misfit: Callable[[np.ndarray], Any]
     by_size: Float[np.ndarray, " column+2"]
     base: float
     by_column: Float[np.ndarray, " column"]
@@ -63,7 +66,7 @@ class Selection:
 
     def given(self, held: Int[np.ndarray, " held"], free: Int[np.ndarray, " free"]) -> "Selection":
         """The choice among `free`, once the columns `held` have explained what they can."""
-        triangle = np.linalg.qr(np.c_[self.design[:, held], self.design[:, free], self.target], mode="r")
+        triangle = triangular(np.c_[self.design[:, held], self.design[:, free], self.target])
         rest = triangle[min(len(held), len(triangle) - 1) :, len(held) :]
         return Selection(rest[:, :-1], rest[:, -1], self.scoring.given(held, free))
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from polyode.fitting.evidence import Yardstick
 from polyode.fitting.families import Columns, Theta
-from polyode.fitting.gauss_newton import least_squares
+from polyode.fitting.linear import least_squares, triangular
 from polyode.fitting.moves import Selection
 from polyode.fitting.problem import Problem
 from polyode.fitting.smoothing import neighbours
@@ -140,7 +140,7 @@ def _whiten(problem: Problem, integrals: np.ndarray, targets: np.ndarray) -> tup
     roomy, best = rows > 2 * width, None
     for looseness in LOOSENESS if roomy else LOOSENESS[1:2]:
         factor, _ = dpbtrf(np.array([2 + looseness * dt**2, -1.0 * joined]), lower=1)
-        triangle = np.linalg.qr(dtbtrs(factor, np.c_[integrals, targets], uplo="L")[0], mode="r")
+        triangle = triangular(dtbtrs(factor, np.c_[integrals, targets], uplo="L")[0])
         errors = np.linalg.norm(triangle[width if roomy else 0 :, width:], axis=0) + 1e-12
         deviance = rows * np.log(errors).mean() + np.log(factor[0]).sum()
         if best is None or deviance < best[0]:

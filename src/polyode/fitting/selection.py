@@ -9,7 +9,8 @@ from jaxtyping import Float, Int
 
 from polyode.fitting.evidence import Yardstick, inflation_of
 from polyode.fitting.families import Columns
-from polyode.fitting.gauss_newton import Point, descend, least_squares
+from polyode.fitting.gauss_newton import Point, descend
+from polyode.fitting.linear import least_squares
 from polyode.fitting.moves import Selection, Subset
 from polyode.fitting.noise import misfit
 from polyode.fitting.regression import Regression

@@ -31,6 +31,7 @@ class Contender:
     degree: int = -1  # up to which they have been searched
     rivalled: bool = False  # some other form of model comes close
     confirmations: int = 0  # other starts that led to it
+    equals: Float[np.ndarray, "solution constant"] | None = None  # of a given model, from starts that fit as well
     twin: Subset = ()  # a model that differs in form, and not along the data
     drifting: Noise | None = None  # the noise with its drift, if the fit was then made rigid
 

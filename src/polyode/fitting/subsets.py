@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from polyode.fitting.linear import triangular
 from polyode.fitting.moves import Selection, Subset
 
 BATCH = 12  # subsets whose moves are scored in one pass
@@ -97,7 +98,7 @@ def backward_order(selection: Selection) -> tuple[list[int], np.ndarray]:
     # Among columns that can stand in for each other, a ridge that grows with the price lets the dear ones go first.
     dearness = scoring.groups @ np.maximum(scoring.by_group, 0)
     ridge = 1e-9 * np.exp(np.minimum(dearness - dearness.min(), 16) / 2)[:, None] * np.eye(columns, columns + 1)
-    triangle = np.linalg.qr(np.vstack([np.column_stack([selection.design, selection.target]), ridge]), mode="r")
+    triangle = triangular(np.vstack([np.column_stack([selection.design, selection.target]), ridge]))
     freed, along = np.linalg.inv(triangle[:columns, :columns]), triangle[:columns, -1]
     order, losses, gone = [], [triangle[columns:, -1] @ triangle[columns:, -1]], np.zeros(columns)
     for _ in range(columns):

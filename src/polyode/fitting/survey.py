@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from polyode.fitting.families import Columns, LibraryFamily
-from polyode.fitting.gauss_newton import Point, descend, least_squares
+from polyode.fitting.gauss_newton import Point, descend
+from polyode.fitting.linear import least_squares, triangular
 from polyode.fitting.moves import Selection
 from polyode.fitting.posterior import last_state, outlier_rows, run_limits
 from polyode.fitting.problem import Problem
@@ -47,7 +48,7 @@ def survey(problem: Problem, state: FitState, task: Task) -> FitState:
     limits = run_limits(piece, point.fit)
     totals = replace(
         totals,
-        triangle=np.linalg.qr(np.r_[totals.triangle, np.c_[design, target]], mode="r"),
+        triangle=triangular(np.r_[totals.triangle, np.c_[design, target]]),
         count=totals.count + piece.count,
         limits=np.where(np.isnan(limits), totals.limits, limits),
         outliers=np.r_[totals.outliers, outlier_rows(piece, point.fit)],
