@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
+from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from polyode.data.names import check_distinct, quote
 from polyode.data.signals import Signal
@@ -62,6 +63,12 @@ class Trajectories:
             )
         if self.errors and ((errors := np.concatenate(self.errors)) < 0).any() | np.isinf(errors).any():
             raise InputError("An error is negative or infinite. Errors are standard deviations.")
+
+    @cached_property
+    def absent(self) -> Bool[np.ndarray, "trajectory state"]:
+        """The states that are exactly zero all through a run, as a species left out of a culture is."""
+        x, opens = np.concatenate(self.values), np.cumsum([0, *map(len, self.times[:-1])])
+        return (np.add.reduceat(np.abs(x) > 0, opens) == 0) & (np.add.reduceat(x == 0, opens, dtype=int) > 1)
 
     def __len__(self) -> int:
         return len(self.times)

@@ -74,6 +74,7 @@ def score(model: Simulator, data: Trajectories) -> Score:
             runs.append(Run(i, record, follow(model, np.zeros((1, len(spread))), record)[0]))
             continue
         known = known_start(model, record.times[0], signal)
+        known[np.flatnonzero(data.absent[i])] = 0.0
         if data.errors is not None:
             exact = np.flatnonzero((data.errors[i][0] == 0) & np.isfinite(record.values[0]))
             known[exact] = record.values[0, exact]

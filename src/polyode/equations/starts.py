@@ -119,7 +119,7 @@ def _gauss_newton(
         x = best + step
         nudges = np.diag(NUDGE * np.maximum(np.abs(x), 1e-3 * sizes))[free]
         simulated = follow(model, np.vstack([x, x + nudges]), record)
-        cost = record.cost(simulated[0])
+        cost = float(record.cost(simulated[0]))
         alive = int(np.isfinite(simulated[0, :, 0]).sum())
         if cost == least == np.inf and not step.any() and retreat and alive > 1:
             # The guess blows up. What it simulated until then may still show a start that does not.

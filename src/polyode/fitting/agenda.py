@@ -1,10 +1,12 @@
 """Which starts a search makes, in what order, and which it can spare."""
 
+from polyode.fitting.evidence import sharpness
 from polyode.fitting.gauss_newton import Fit
 from polyode.fitting.noise import FLOOR
 from polyode.fitting.problem import Problem
 from polyode.fitting.selection import WORKING_SET
 from polyode.fitting.settling import follows
+from polyode.fitting.starts import LONG
 from polyode.fitting.state import Contender, Task
 
 FIRST_DEGREE = 3  # most known models are at most cubic
@@ -12,6 +14,8 @@ LAST_START = 5  # above this degree, a search is only widened
 REACH = 2  # degrees searched above the highest in use, since odd or even powers may be missing
 DENSE_COLUMNS = 110  # a dense fit of more costs more than it finds
 CLEAR = 0.07  # with noise above this share of the spread, a wrong model can also leave white residuals
+PRECISE = 3e3  # a short model this sharp leaves only a solver's error, white or not
+FEW = 60  # among so few measurements even a wrong model leaves white residuals, and starts are cheap
 CONFIRMATIONS = 2  # further starts that must lead to the same model before the rest are spared
 
 
@@ -40,7 +44,10 @@ def _starts(problem: Problem, top: int, plain: bool) -> list[Task]:
 
 def worth_starting(problem: Problem, best: Contender, degree: int) -> bool:
     """Whether a start at this degree might still beat the best model so far."""
-    if not (is_white(best.fit) and follows(problem, best.fit.noise)):
+    precise = sharpness(problem, best.fit.noise) > PRECISE and len(best.fit.active) <= LONG * len(problem.spread)
+    if precise and not best.rivalled:
+        return False
+    if not (is_white(best.fit) and follows(problem, best.fit.noise)) or problem.count < FEW:
         confirmed = _is_faint(problem, best.fit) and best.confirmations >= CONFIRMATIONS
         return not confirmed and degree <= reach(problem, best.fit)
     used = problem.library.degree(best.fit.active)

@@ -7,7 +7,7 @@ import numpy as np
 from polyode.data.units import root_mean_square
 from polyode.fitting.agenda import is_explained
 from polyode.fitting.evidence import Yardstick
-from polyode.fitting.gauss_newton import Point, descend
+from polyode.fitting.gauss_newton import Fit, Point, descend
 from polyode.fitting.guesses import guess
 from polyode.fitting.noise import FLOOR
 from polyode.fitting.problem import Problem
@@ -32,12 +32,26 @@ def fit_constants(problem: Problem, state: FitState, task: Task) -> FitState:
 
     best = state.best
     same = SAME * (1 if fit.noise.tight else 1 + 0.01 * problem.count)  # a fit with drift is not converged as far
-    if fit.deviance < (best.fit.deviance - same / 2 if best else np.inf):
+    gain = _gain(problem, fit, best.fit) if best else np.inf
+    if gain > same / 2 and fit.deviance < np.inf:
         best = Contender(fit, Yardstick(0.0))
-    elif best and fit.deviance < best.fit.deviance + same:
-        earlier = [] if best.equals is None else best.equals
-        best = replace(best, equals=np.array([*earlier, fit.theta]), confirmations=best.confirmations + 1)
+    elif best and gain > -same:
+        equals = fit.theta[None] if best.equals is None else np.vstack([best.equals, fit.theta])
+        best = replace(best, equals=equals, confirmations=best.confirmations + 1)
     # With hidden states, even a perfect fit may not be the only one.
     explained = best and problem.measured.all() and is_explained(problem, best.fit)
     enough = explained or (best and best.confirmations >= CONFIRMATIONS) or attempt + 1 == ATTEMPTS
     return replace(state, best=best, agenda=(*[Task(task.kind, attempt + 1)] * (not enough), *state.agenda))
+
+
+def _gain(problem: Problem, new: Fit, old: Fit) -> float:
+    """In deviance. Two exact solutions are compared by their misfit alone, whatever each asks of the starts."""
+    if (
+        new.noise.tight
+        and old.noise.tight
+        and not problem.absolute
+        and new.deviance < np.inf
+        and new.noise.resembles(old.noise, 1.1, problem.measured)
+    ):
+        return 2 * problem.count * float(np.log(old.noise.scatter / new.noise.scatter)[problem.measured].mean())
+    return old.deviance - new.deviance

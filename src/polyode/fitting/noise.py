@@ -48,8 +48,8 @@ class Noise:
         excess = None if self.excess is None else self.excess * factor**2
         return Noise(self.level * factor, self.growth * factor, self.drift * factor, self.size, excess, self.rigid)
 
-    def resembles(self, other: "Noise", factor: float) -> bool:
-        mine, theirs = (np.r_[n.level, n.growth, n.drift + 0.01 * n.scatter] for n in (self, other))
+    def resembles(self, other: "Noise", factor: float, states: np.ndarray | slice = slice(None)) -> bool:
+        mine, theirs = (np.array([n.level, n.growth, n.drift + 0.01 * n.scatter])[:, states] for n in (self, other))
         outliers = [0 if n.excess is None else int(n.excess.count_nonzero()) for n in (self, other)]
         close = (mine <= factor * theirs) & (theirs <= factor * mine)
         return bool(close.all()) and abs(outliers[0] - outliers[1]) <= 0.05 * max(outliers)

@@ -49,7 +49,10 @@ def last_state(point: Point) -> tuple[Float[np.ndarray, "state column"], Float[n
     unit = x.new_zeros(*x.shape, x.shape[1])
     unit[node].fill_diagonal_(1.0)
     block = solve_block_tridiagonal(*normal_matrix(point.weights, point.path), unit)[0][node]
-    return point.reduction.shifts[node, :, :-1].cpu().numpy(), block.cpu().numpy()
+    present = np.append(~point.problem.data.absent[samples.trajectory[0]], np.ones((~point.problem.measured).sum()))
+    return point.reduction.shifts[node, :, :-1].cpu().numpy() * present[:, None], block.cpu().numpy() * np.outer(
+        present, present
+    )
 
 
 def run_limits(problem: Problem, fit: Fit) -> Float[np.ndarray, "2 trajectory state"]:
@@ -60,6 +63,7 @@ def run_limits(problem: Problem, fit: Fit) -> Float[np.ndarray, "2 trajectory st
         trajectory = samples.trajectory[nodes]
         held = samples.t[nodes] == [problem.data.times[i][side] for i in trajectory]
         limits[side, trajectory[held]] = x[nodes[held]]
+    limits[:, :, problem.measured] *= ~problem.data.absent
     return limits
 
 

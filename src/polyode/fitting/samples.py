@@ -37,9 +37,12 @@ class Rows:
         y[:, : len(data.names)] = np.concatenate(data.values)
         if data.errors is not None:
             error[:, : len(data.names)] = np.concatenate(data.errors)
-        run, state = np.nonzero(np.isfinite(variables.starts))
+        starts, absent = variables.starts.copy(), np.zeros(variables.starts.shape, dtype=bool)
+        absent[:, : len(data.names)] = data.absent
+        starts[absent & np.isnan(starts)] = 0.0
+        run, state = np.nonzero(np.isfinite(starts))
         first = (np.cumsum(lengths) - lengths)[run]
-        y[first, state], error[first, state] = variables.starts[run, state], 0.0
+        y[first, state], error[first, state] = starts[run, state], 0.0
         t = np.concatenate(data.times)
         return cls(np.arange(len(t)), trajectory, trajectory, t, y / units.states, error / units.states)
 
@@ -71,10 +74,9 @@ class Samples:
         seen = np.isfinite(rows.y)
         self.y, self.seen = self.tensor(np.where(seen, rows.y, 0.0)), self.tensor(seen.astype(float))
         self.node = None if len(first) == len(rows.t) else self.tensor(np.cumsum(rows.opens_node) - 1)
-        # A state that is zero all through a run is absent from it. That constrains the model, but samples no noise.
-        starts = np.flatnonzero(np.diff(rows.run, prepend=-1))
-        absent = np.add.reduceat(np.nan_to_num(rows.y) != 0, starts) == 0
-        absent = np.repeat(absent, np.diff(np.r_[starts, len(seen)]), axis=0)
+        # An absent state's zeros constrain the model, but sample no noise.
+        starts, absent = np.flatnonzero(np.diff(rows.run, prepend=-1)), np.zeros_like(seen)
+        absent[:, : len(data.names)] = data.absent[rows.trajectory]
         absent[starts] = False
         self.telling = seen & ~absent
         self.error = None if np.isnan(rows.error).all() else self.tensor(rows.error)
