@@ -19,7 +19,9 @@ SAME = 0.01  # the losses agree to rounding, but for the truncation error of tor
 RUN = 200  # segments; more are copies of this run, since the time does not depend on the values
 
 
-def adam(sizes: tuple[tuple[int, int], ...] = ((200, 1), (200, 4), (100_000, 1)), device: str = "cpu") -> None:
+def adam(
+    sizes: tuple[tuple[int, int], ...] = ((200, 1), (200, 4), (2000, 1), (100_000, 1)), device: str = "cpu"
+) -> None:
     """`sizes` are pairs of segments and substeps."""
     heading("network", "segments", "substeps", "polyode", *SOLVERS, "speed-up")
     for name in NETWORKS:
@@ -38,4 +40,4 @@ def _step_seconds(name: str, segments: int, substeps: int, device: str) -> list[
         assert all(math.isclose(peer.step(), descent.loss, rel_tol=SAME) for peer in peers.values())
     # Each step waits for its loss, so on a GPU no more than its last update is left to the next.
     rivals = {"ours": lambda: descent.step(items), **{library: peer.step for library, peer in peers.items()}}
-    return list(medians(rivals, *((10, 20) if segments == RUN else (3, 1))).values())
+    return list(medians(rivals, *((10, 20 * RUN // segments) if segments <= 20 * RUN else (3, 1))).values())

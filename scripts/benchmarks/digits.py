@@ -105,7 +105,7 @@ def _adam_seconds(library: str, case: Case, data: Trajectories) -> float:
 
 
 def fresh() -> None:
-    heading("system", "polyode", "of which torch and Lightning's import", "Diffrax", "speed-up")
+    heading("system", "polyode", "importing torch and Lightning alone", "Diffrax", "speed-up")
     with TemporaryDirectory() as folder:
         file = Path(folder, "samples.npy")
         for name, case in CASES.items():

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cache
+from typing import Any
 
 import torch
 from pytorch_lightning import Callback, Trainer
@@ -66,7 +67,7 @@ def train(fit: Fit, device: torch.device, callbacks: Sequence[Callback] = ()) ->
 
 def new_trainer(device: torch.device, callbacks: Sequence[Callback]) -> Trainer:
     """A copy of an unused one: building one reads every installed package's entry points, which is far slower."""
-    unused = _unused_trainer(device)
+    unused: Any = _unused_trainer(device)  # its type does not declare `callbacks`
     trainer = deepcopy(unused, {id(callback): callback for callback in unused.callbacks})  # those may hold anything
     trainer.callbacks[:0] = callbacks
     return trainer
