@@ -8,12 +8,13 @@ from polyode.fitting.gauss_newton import Point
 from polyode.fitting.moves import Subset
 from polyode.fitting.problem import Problem
 from polyode.fitting.selection import Neighbourhood
+from polyode.fitting.settling import ROUNDS
 from polyode.fitting.state import Contender
 from polyode.fitting.subsets import NEAR
 
 BELOW = 3  # sizes on the ladder under the chosen one; one more lies above it
 RIVALS = 3
-FAR = 60.0  # a size whose best scores this much worse than the chosen model gets one refit, not several
+FAR = 60.0  # a size whose best scores this much worse than the chosen model gets one quick refit
 WILD = 100.0  # a coefficient this many times the chosen model's largest marks a model that only absorbs the data
 
 
@@ -26,9 +27,9 @@ def rungs(problem: Problem, best: Contender) -> list[tuple[Point, float]]:
     refits: dict[Subset, tuple[Point, float]] = {own: (near.point, 0.0)}
     largest = WILD * max(np.abs(best.fit.theta).max(initial=0), 1 / WILD)
 
-    def evidence(subset: Subset) -> float:
+    def evidence(subset: Subset, close: bool = True) -> float:
         if subset not in refits:
-            point = near.refit(subset)
+            point = near.refit(subset, rounds=ROUNDS if close else 1)
             tame = np.abs(point.fit.theta).max(initial=0) < largest
             refits[subset] = point, (near.score - best.yardstick.score(problem, point.result)) / 2 if tame else -np.inf
         return refits[subset][1]
@@ -47,9 +48,9 @@ def rungs(problem: Problem, best: Contender) -> list[tuple[Point, float]]:
         if size == len(own):
             continue
         scores = {subset: score for subset, score in near.ranked(size).items() if len(subset) == size}
-        close = size < len(own) and min(scores.values(), default=np.inf) < near.score + FAR
-        tame = (subset for subset in islice(scores, RIVALS + 1) if np.isfinite(evidence(subset)))
-        chosen += sorted(islice(tame, RIVALS if close else 1), key=evidence)[-1:]
+        close = min(scores.values(), default=np.inf) < near.score + FAR
+        tame = (subset for subset in islice(scores, RIVALS + 1) if np.isfinite(evidence(subset, close)))
+        chosen += sorted(islice(tame, RIVALS if close and size < len(own) else 1), key=evidence)[-1:]
     # Against a rigid fit a further term may only be following the drift, under which it has already lost.
     most = 0.0 if best.fit.noise.rigid else np.inf
     return [refits[subset] for subset in dict.fromkeys(chosen) if subset != own and -np.inf < evidence(subset) < most]

@@ -55,17 +55,19 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
     if state.best and not ranked or _is_trailing(state, near, ranked):
         return _dropped(state, near, degree)
 
-    # What lost before needs no second refit, and what has been stood on leads nowhere new.
+    # What lost before needs no second refit, and what has been stood on leads nowhere new. But a term that the
+    # present model can do without is dropped in any case: the model without it may have had a poorer noise.
+    spare = {subset for subset, value in ranked.items() if value < near.score - 1 and set(subset) < set(fit.subset)}
     known = {
-        subset: yardstick.price(problem, np.array(subset, dtype=int))
-        + yardstick.discounted(problem, state.tried[subset])
-        for subset in ranked.keys() & state.tried
+        subset: yardstick.price(problem, np.array(subset, dtype=int)) + yardstick.discounted(problem, deviance)
+        for subset in ranked.keys() - spare
+        if (deviance := state.tried.get(subset)) is not None
     }
     lost = {subset: score for subset, score in known.items() if score >= near.score}
     leader = next(iter(ranked), fit.subset)
-    if state.best and leader in state.visited and leader not in lost:
+    if state.best and leader in state.visited and leader in known and leader not in lost:
         return _confirmed(_dropped(state, near, degree), leader)
-    refits = near.challenge(ranked, {*lost, *state.visited})
+    refits = near.challenge(ranked, {*lost, *state.visited} - spare)
     if not any(score < near.score for score, _ in refits.values()):
         refits |= _without_drift(near, columns, {*state.tried, *refits})
     state = replace(state, tried=state.tried | {subset: refit.result.deviance for subset, (_, refit) in refits.items()})
@@ -131,7 +133,8 @@ def _better(problem: Problem, old: Contender | None, new: Contender) -> Contende
     if old is None:
         return new
     if old.fit.subset == new.fit.subset:
-        return replace(new, confirmations=old.confirmations) if new.degree >= old.degree else old
+        better = new.degree >= old.degree or new.fit.deviance < old.fit.deviance - 1
+        return replace(new, confirmations=old.confirmations) if better else old
     yardstick = min(old, new, key=lambda contender: contender.fit.deviance).yardstick
     best, other = sorted([old, new], key=lambda contender: yardstick.score(problem, contender.fit))
     lead = yardstick.score(problem, other.fit) - yardstick.score(problem, best.fit)

@@ -14,7 +14,7 @@ from polyode.fitting.linear import least_squares
 from polyode.fitting.moves import Selection, Subset
 from polyode.fitting.noise import misfit
 from polyode.fitting.regression import Regression
-from polyode.fitting.settling import settle
+from polyode.fitting.settling import ROUNDS, settle
 from polyode.fitting.subsets import NEAR, backward_order, best_subsets
 
 Refits = dict[Subset, tuple[float, Point]]  # each model's score, and its fit in full
@@ -111,7 +111,7 @@ class Neighbourhood:
             leader = versions[0] if near and near[0] == next(iter(scores)) else leader
         return seeds
 
-    def refit(self, subset: Subset, score: float = np.inf) -> Point:
+    def refit(self, subset: Subset, score: float = np.inf, rounds: int = ROUNDS) -> Point:
         """The model in full, with its own noise if under the present one it comes near `score`."""
         problem, active = self.point.problem, np.array(subset, dtype=int)
         theta = least_squares(self.design[:, self.places(subset)], self.target, signs=problem.family.signs[active])
@@ -119,7 +119,7 @@ class Neighbourhood:
         hopeless = (score + MARGIN - self.yardstick.price(problem, active)) * self.yardstick.inflation
         point = Point.at(problem, fit, self.point.weights)
         point = descend(point.restepped() if point.cost == np.inf else point, 12, hopeless=hopeless + 4 * MARGIN)
-        return settle(point) if point.result.deviance < hopeless else point
+        return settle(point, rounds) if point.result.deviance < hopeless else point
 
     def thinned(self, goal: int) -> Point | None:
         """The dense point, halfway down to `goal` terms: for when the linear problem cannot see that far."""
