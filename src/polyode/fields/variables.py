@@ -24,6 +24,7 @@ class VariableMap:
     def __init__(self, variables: Variables, units: Units) -> None:
         self.variables, self.units = variables, units
         self.features = [feature / scale for feature, scale in zip(variables.features, units.features.tolist())]
+        self.scales: dict[torch.device, tuple[Tensor, Tensor]] = {}
         self.evaluators = [evaluator(feature, torch) for feature in self.features]
 
     def __call__(
@@ -42,10 +43,13 @@ class VariableMap:
 
     def named(self, x: Tensor, drive: Tensor | None, constants: Mapping[str, Any]) -> dict[str, Any]:
         """Everything that an expression may mention, by name and in the user's units."""
-        named = dict(zip(self.variables.states, (x * x.new_tensor(self.units.states)).unbind(1)))
+        if x.device not in self.scales:  # copied once: a copy at each stage would stall a GPU
+            with torch.inference_mode(False):
+                self.scales[x.device] = x.new_tensor(self.units.states), x.new_tensor([*self.units.inputs, 1.0])
+        states, drives = self.scales[x.device]
+        named = dict(zip(self.variables.states, (x * states).unbind(1)))
         if drive is not None:
-            scales = x.new_tensor([*self.units.inputs, 1.0][: drive.shape[1]])
-            named |= zip([*self.variables.inputs, self.variables.time], (drive * scales).unbind(1))
+            named |= zip([*self.variables.inputs, self.variables.time], (drive * drives[: drive.shape[1]]).unbind(1))
         return {**named, **constants}
 
     @cached_property

@@ -17,7 +17,9 @@ from polyode.fitting.problem import Problem
 
 EFFECT = 0.01  # a term that belongs is expected to move a state by at least about this share of its spread
 HIGH_DEGREES = np.arange(3, 6)
-DEGREE_PRICE = 6.0  # where the degree is open, each above the second needs odds of 20 to 1 beyond its terms' own price
+DEGREE_PRICES = 6.0 / np.arange(
+    1, 4
+)  # where the degree is open: passing the second needs odds of 20 to 1, and each next less
 SMALL_LIBRARY = 10  # monomials up to degree 2. Equations on more variables are no longer, so each term is less likely
 FEWEST = 20  # however alike the residuals are, they count as this many independent ones
 FEWEST_PER_TERM = 4  # and as this many for each term of the model, or for each state if those are more
@@ -65,7 +67,7 @@ class Yardstick:
         by_group = np.r_[2 * np.log(family.peers[order]) + order, np.full(len(library.required), -REQUIRED)]
         if library.open_degree:
             groups.append(library.exponents[family.monomial[columns]].sum(axis=1, keepdims=True) >= HIGH_DEGREES)
-            by_group = np.r_[by_group, np.full(len(HIGH_DEGREES), DEGREE_PRICE)]
+            by_group = np.r_[by_group, DEGREE_PRICES]
         by_column = self.per_term + 2 * np.log(family.sharers[family.monomial[columns]])
         by_column += 2 * np.log(max(family.peers[:3].sum() / SMALL_LIBRARY, 1))
         if library.reactions:  # of reactions that fit alike, the one that moves fewer molecules

@@ -8,7 +8,7 @@ from polyode.fitting.gauss_newton import Point
 from polyode.fitting.moves import Subset
 from polyode.fitting.problem import Problem
 from polyode.fitting.selection import Neighbourhood
-from polyode.fitting.settling import ROUNDS
+from polyode.fitting.settling import ROUNDS, stiffen
 from polyode.fitting.state import Contender
 from polyode.fitting.subsets import NEAR
 
@@ -53,4 +53,10 @@ def rungs(problem: Problem, best: Contender) -> list[tuple[Point, float]]:
         chosen += sorted(islice(tame, RIVALS if close and size < len(own) else 1), key=evidence)[-1:]
     # Against a rigid fit a further term may only be following the drift, under which it has already lost.
     most = 0.0 if best.fit.noise.rigid else np.inf
-    return [refits[subset] for subset in dict.fromkeys(chosen) if subset != own and -np.inf < evidence(subset) < most]
+    kept = [refits[subset] for subset in dict.fromkeys(chosen) if subset != own and -np.inf < evidence(subset) < most]
+    # A close rival is given as one solution through each run, as the chosen model is.
+    latent = problem.method.objective == "latent"
+    return [
+        (latent and not point.fit.noise.tight and 2 * odds > -FAR and stiffen(point) or point, odds)
+        for point, odds in kept
+    ]

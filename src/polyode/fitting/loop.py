@@ -28,6 +28,7 @@ TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
     "sparse start": search.start,
     "dense start": search.start,
     "empty start": search.start,
+    "noise": search.settle_start,
     "search": search.search,
     "widen": search.widen,
     "constants": fit_constants,

@@ -6,11 +6,11 @@ import numpy as np
 
 from polyode.fitting.agenda import is_explained, is_white, reach, worth_starting
 from polyode.fitting.families import Columns
-from polyode.fitting.gauss_newton import Point
+from polyode.fitting.gauss_newton import Point, descend
 from polyode.fitting.moves import Subset
 from polyode.fitting.problem import Problem
 from polyode.fitting.selection import MARGIN, Neighbourhood, Refits, corrected
-from polyode.fitting.settling import follows, regrown, tighten
+from polyode.fitting.settling import follows, regrown, settle, tighten
 from polyode.fitting.starts import dense_start, empty_start, sparse_start
 from polyode.fitting.state import Contender, FitState, Task
 from polyode.fitting.twins import twin_of
@@ -32,9 +32,17 @@ def start(problem: Problem, state: FitState, task: Task) -> FitState:
         point = (sparse_start if kind == "sparse start" else dense_start)(problem, problem.library.up_to(degree, plain))
     if point.cost == np.inf:
         return state
-    if best and not point.fit.ridge and point.fit.subset in state.visited:
-        return _confirmed(state, point.fit.subset)
-    return replace(state, current=point.result, agenda=(Task("search", degree, plain), *state.agenda))
+    current = descend(point, tolerance=3.0).result
+    return replace(state, current=current, agenda=(Task("noise", degree, plain), *state.agenda))
+
+
+def settle_start(problem: Problem, state: FitState, task: Task) -> FitState:
+    """Estimates a start's noise, and sends the search off from it unless an earlier one has been there."""
+    assert state.current is not None
+    fit = settle(Point.at(problem, state.current)).result
+    if state.best and not fit.ridge and fit.subset in state.visited:
+        return _confirmed(replace(state, current=None), fit.subset)
+    return replace(state, current=fit, agenda=(task._replace(kind="search"), *state.agenda))
 
 
 def widen(problem: Problem, state: FitState, task: Task) -> FitState:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from polyode.fitting.families import Columns, Theta
-from polyode.fitting.gauss_newton import Point, descend
+from polyode.fitting.gauss_newton import Point
 from polyode.fitting.noise import FLOOR
 from polyode.fitting.problem import Problem
 from polyode.fitting.regression import Regression
-from polyode.fitting.settling import first_noise, settle
+from polyode.fitting.settling import first_noise
 
 TRUSTED = (60, 20, 8)  # the regression's errors are not independent; a long or unstable model lowers the trust
 LONG = 5  # terms an equation; more are likely to be large ones that cancel, and the search can add what is missing
@@ -22,7 +22,7 @@ def sparse_start(problem: Problem, columns: Columns) -> Point:
         short = len(active) <= LONG * len(problem.units.states) or trusted == TRUSTED[-1]
         if short and (point := _point(regression, active, theta)).cost < np.inf:
             break
-    return settle(point)
+    return point
 
 
 def dense_start(problem: Problem, columns: Columns) -> Point:
@@ -30,7 +30,7 @@ def dense_start(problem: Problem, columns: Columns) -> Point:
     regression = _regression(problem, columns)
     ridge = 1 / max(np.mean(regression.rises**2), FLOOR**2)
     trials = [_point(regression, *regression.dense(damping), ridge) for damping in DAMPINGS]
-    return settle(min(trials, key=lambda point: point.result.deviance))
+    return min(trials, key=lambda point: point.result.deviance)
 
 
 def given_start(problem: Problem, coefficients: np.ndarray | None) -> Point:
@@ -44,7 +44,7 @@ def given_start(problem: Problem, coefficients: np.ndarray | None) -> Point:
 def empty_start(problem: Problem) -> Point:
     """Nothing but the required terms, at zero: a start that cannot blow up."""
     active = np.unique([group[0] for group in problem.library.library.required]).astype(int)
-    return settle(descend(_point(_regression(problem, active), active, np.zeros(len(active)))))
+    return _point(_regression(problem, active), active, np.zeros(len(active)))
 
 
 def _regression(problem: Problem, columns: Columns) -> Regression:

@@ -16,6 +16,7 @@ from polyode.solvers.tableaus import TABLEAUS, Tableau
 STIFF = 30.0  # a decay this many times faster than the sampling calls for implicit steps
 ROUGH = 1e-7  # at a tolerance above this, four stages are worth trying before twelve
 NEWTON_WORK = 50  # an implicit step takes about as long as this many explicit stages
+LOOSER = 30.0  # a tolerance must grow by this factor before fewer substeps are tried
 RK4_SUBSTEPS = 3  # more cost as much as one step of order 8
 WILD = 2.2  # a field that needs more than WILD / tolerance^(1/8) substeps is far from any that the samples resolve
 
@@ -24,6 +25,7 @@ WILD = 2.2  # a field that needs more than WILD / tolerance^(1/8) substeps is fa
 class Stepping:
     solver: str
     counts: Int[Tensor, " segment"]
+    tolerance: float = 0.0  # the typical one that the counts were chosen for
 
     @property
     def tableau(self) -> Tableau:
@@ -57,17 +59,17 @@ def choose_stepping(
         kept = previous and previous.solver == solvers[-1]
         counts = torch.full_like(segments.step, method.substeps, dtype=torch.long)
         return previous if previous and kept else Stepping(solvers[-1], counts)
-    most = int(WILD * float(tolerance.mean(0).min()) ** (-1 / 8)) + RK4_SUBSTEPS
+    typical = float(tolerance.mean(0).min())
+    most = int(WILD * typical ** (-1 / 8)) + RK4_SUBSTEPS
     for solver in solvers:
-        known = previous if previous and previous.solver == solver else None
+        known = previous if previous and previous.solver == solver and typical < LOOSER * previous.tolerance else None
         limits = {"limit": most if solver == solvers[-1] else RK4_SUBSTEPS + 1} if method.solver == "auto" else {}
-        guess = (known.counts + 1) // 2 if known else None
-        counts = choose_substeps(field, x[:-1], segments, TABLEAUS[solver], tolerance, guess, **limits).counts
+        # Steps that were chosen before may err by a little more, or each change of the fit would change them.
+        allowed, guess = (2 * tolerance, known.counts) if known else (tolerance, None)
+        counts = choose_substeps(field, x[:-1], segments, TABLEAUS[solver], allowed, guess, **limits).counts
         if counts.max() <= RK4_SUBSTEPS:
             break
-    if known and (counts <= known.counts + known.counts // 4).all() and 2 * counts.max() >= known.counts.max():
-        return known
-    return Stepping(solver, counts)
+    return known if known and (counts <= known.counts).all() else Stepping(solver, counts, typical)
 
 
 def _is_stiff(problem: Problem, field: PolynomialRates, x: Float[Tensor, "node state"]) -> bool:

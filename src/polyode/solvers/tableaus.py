@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
@@ -21,7 +22,7 @@ class Tableau:
         if not (np.allclose(self.a.sum(axis=1), self.c) and np.isclose(self.b.sum(), 1)):
             raise ValueError("A tableau's rows must sum to its nodes, and its weights to 1.")
 
-    @property
+    @cached_property
     def implicit(self) -> bool:
         return bool(self.a[0].any())
 
