@@ -42,13 +42,16 @@ def _starts(problem: Problem, top: int, plain: bool) -> list[Task]:
     return starts
 
 
-def worth_starting(problem: Problem, best: Contender, degree: int) -> bool:
-    """Whether a start at this degree might still beat the best model so far."""
+def worth_starting(problem: Problem, best: Contender, start: Task) -> bool:
+    """Whether this start might still beat the best model so far."""
+    degree = start.number
     precise = sharpness(problem, best.fit.noise) > PRECISE and len(best.fit.active) <= LONG * len(problem.spread)
     if precise and not best.rivalled:
         return False
     if not (is_white(best.fit) and follows(problem, best.fit.noise)) or problem.count < FEW:
-        confirmed = _is_faint(problem, best.fit) and best.confirmations >= CONFIRMATIONS
+        # Sparse starts can agree on one mistake, so a small dense one is always made.
+        spared = start.kind != "dense start" or degree >= FIRST_DEGREE
+        confirmed = spared and _is_faint(problem, best.fit) and best.confirmations >= CONFIRMATIONS
         return not confirmed and degree <= reach(problem, best.fit)
     used = problem.library.degree(best.fit.active)
     settled = (is_explained(problem, best.fit) and not best.rivalled) or best.confirmations >= CONFIRMATIONS

@@ -17,9 +17,7 @@ from polyode.fitting.problem import Problem
 
 EFFECT = 0.01  # a term that belongs is expected to move a state by at least about this share of its spread
 HIGH_DEGREES = np.arange(3, 6)
-DEGREE_PRICES = 6.0 / np.arange(
-    1, 4
-)  # where the degree is open: passing the second needs odds of 20 to 1, and each next less
+DEGREE_PRICES = (6.0, 4.0, 4.0)  # for reaching each, where the degree is open: odds of 20 to 1, then of 7 to 1
 SMALL_LIBRARY = 10  # monomials up to degree 2. Equations on more variables are no longer, so each term is less likely
 FEWEST = 20  # however alike the residuals are, they count as this many independent ones
 FEWEST_PER_TERM = 4  # and as this many for each term of the model, or for each state if those are more

@@ -24,7 +24,7 @@ MAX_REFITS = 50  # after which no further start is made
 
 def start(problem: Problem, state: FitState, task: Task) -> FitState:
     (kind, degree, plain), best = task, state.best
-    if best and (kind == "empty start" or len(state.tried) > MAX_REFITS or not worth_starting(problem, best, degree)):
+    if best and (kind == "empty start" or len(state.tried) > MAX_REFITS or not worth_starting(problem, best, task)):
         return state
     if kind == "empty start":
         point = empty_start(problem)
