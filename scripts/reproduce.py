@@ -105,9 +105,9 @@ def time_epochs() -> dict[str, float]:
     from polyode.data.systems import System
     from polyode.fields.mlp import MLP
     from polyode.fields.variables import VariableMap
-    from polyode.fitting.first_order import Descent, Schedule
-    from polyode.fitting.flows import TableauFlow
-    from polyode.fitting.objectives import Windows
+    from polyode.fitting.descent.first_order import Descent, Schedule
+    from polyode.fitting.descent.flows import TableauFlow
+    from polyode.fitting.descent.objectives import Windows
     from polyode.fitting.samples import Samples
     from polyode.knowledge.build import variables_of
 

@@ -16,7 +16,9 @@ class OnGpu(torch.Tensor):
         if name in ("numpy", "__array__"):
             raise TypeError("can't convert a cuda tensor to numpy")
         strays = [x for x in tree_leaves((args, kwargs)) if type(x) is torch.Tensor and x.dim()]
-        if (strays and name not in ("__getitem__", "__setitem__")) or (name == "__getitem__" and type(args[0]) is not cls):
+        if (strays and name not in ("__getitem__", "__setitem__")) or (
+            name == "__getitem__" and type(args[0]) is not cls
+        ):
             raise RuntimeError(f"{name} expected all tensors to be on the same device")
         with torch._C.DisableTorchFunctionSubclass():
             result = func(*args, **kwargs)

@@ -12,7 +12,7 @@ from benchmarks.torch_peers import SOLVERS, Peer
 from polyode.data.trajectories import Trajectories
 from polyode.fields.mlp import MLP
 from polyode.fields.pinet import PiNet
-from polyode.fitting.first_order import Schedule
+from polyode.fitting.descent.first_order import Schedule
 
 NETWORKS = {"π-net": (PiNet, {"degree": 3, "init": "normal"}), "MLP": (MLP, {})}
 SAME = 0.01  # the losses agree to rounding, but for the truncation error of torchdiffeq's 3/8 rule

@@ -4,9 +4,9 @@ from polyode.data.trajectories import Trajectories
 from polyode.fields.mlp import MLP
 from polyode.fields.pinet import PiNet
 from polyode.fields.variables import VariableMap
-from polyode.fitting.first_order import Descent, Schedule
-from polyode.fitting.flows import TableauFlow
-from polyode.fitting.objectives import Windows, typical_rate
+from polyode.fitting.descent.first_order import Descent, Schedule
+from polyode.fitting.descent.flows import TableauFlow
+from polyode.fitting.descent.objectives import Windows, typical_rate
 from polyode.fitting.samples import Samples
 from polyode.knowledge.build import variables_of
 

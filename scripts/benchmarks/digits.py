@@ -23,7 +23,7 @@ from polyode.data.systems import System
 from polyode.data.trajectories import Trajectories
 from polyode.fields.monomials import monomial_exponents
 from polyode.fields.pinet import PiNet
-from polyode.fitting.first_order import Schedule
+from polyode.fitting.descent.first_order import Schedule
 from polyode.fitting.method import Method
 from polyode.fitting.problem import Problem
 from polyode.knowledge.build import candidates

@@ -1,6 +1,7 @@
 """All of ODEBench, with sin and cos of each state as features: train on the first start, and simulate the second."""
 
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -55,21 +56,22 @@ def _sindy_best(cases: list[Case], noise: float) -> int:
             for setting, exponents, coefficients in sindy.fits(case.t, runs, _variables, degree, columns):
                 key = degree, products, coefficients.round(10).tobytes()
                 if key not in known:
-                    known[key] = _is_good(case.clean[1], _simulate(exponents, coefficients, case))
+                    known[key] = _sindy_generalises(case, exponents, coefficients)
                 wins[degree, products, setting] += known[key]
     return max(wins.values())
 
 
-def _simulate(exponents: np.ndarray, coefficients: np.ndarray, case: Case) -> np.ndarray:
-    """By LSODA, as PySINDy's own `simulate` does, which is too slow for tens of thousands of models."""
-    used = coefficients.any(axis=0)
-    exponents, coefficients = exponents[used], coefficients[:, used]
-    x, report = odeint(
-        lambda x, _: coefficients @ (_variables(x) ** exponents).prod(axis=1),
-        case.clean[1][0],
-        case.t,
-        rtol=1e-6,
-        atol=1e-9,
-        full_output=True,
-    )
-    return x if report["message"].startswith("Integration successful") else x * np.nan
+def _sindy_generalises(case: Case, exponents: np.ndarray, coefficients: np.ndarray) -> bool:
+    """By LSODA, as in PySINDy's `simulate`, which is too slow for so many models. Most are soon out of the running."""
+    used, truth = coefficients.any(axis=0), case.clean[1]
+    exponents, coefficients, x = exponents[used], coefficients[:, used], truth.copy()
+
+    def rates(x: np.ndarray, t: float) -> np.ndarray:
+        return coefficients @ (_variables(x) ** exponents).prod(axis=1)
+
+    for first, last in pairwise([0, 2, 6, 15, 35, 75, len(x) - 1]):
+        rows = slice(first, last + 1)
+        x[rows], report = odeint(rates, x[first], case.t[rows], rtol=1e-6, atol=1e-9, full_output=True)
+        if not (report["message"].startswith("Integration successful") and _is_good(truth, x)):
+            return False
+    return True

@@ -9,7 +9,7 @@ from benchmarks.timing import duration, heading, row, timed
 from polyode.data.arrays import from_arrays
 from polyode.fields.pinet import PiNet
 from polyode.figures.experiments.regions import field_error
-from polyode.fitting.first_order import Schedule
+from polyode.fitting.descent.first_order import Schedule
 from polyode.training.discover import train
 from polyode.training.module import Fit
 from polyode.training.trained import TrainedNetwork

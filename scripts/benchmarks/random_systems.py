@@ -54,7 +54,10 @@ def _solutions(
     starts = rng.uniform(-2, 2, (len(times), len(coefficients)))
     if any(solve_ivp(rates, t[[0, -1]], start, events=escape).status for t, start in zip(times, starts)):
         return []
-    paths = [solve_ivp(rates, t[[0, -1]], x, "DOP853", t, events=escape, rtol=1e-9, atol=1e-11) for t, x in zip(times, starts)]
+    paths = [
+        solve_ivp(rates, t[[0, -1]], x, "DOP853", t, events=escape, rtol=1e-9, atol=1e-11)
+        for t, x in zip(times, starts)
+    ]
     return [] if any(path.status for path in paths) else [path.y.T for path in paths]
 
 

@@ -32,7 +32,9 @@ def recovery(path: Path, noises: list[float], seeds: int, peers: bool) -> None:
         drawn = range(seeds if noise else 1)
         free = np.mean([sum(_recovers(case, noise, seed, "auto")[0] for case in cases) for seed in drawn])
         default, best = _sindy_counts(cases, noise) if peers else ("", "")
-        print(f"| {noise:.0%} | {default} | {best} | {sum(given)} | {np.median(seconds):.3f} s | {free:.1f} |", flush=True)
+        print(
+            f"| {noise:.0%} | {default} | {best} | {sum(given)} | {np.median(seconds):.3f} s | {free:.1f} |", flush=True
+        )
 
 
 def _recovers(case: Case, noise: float, seed: int, degree: int | str) -> tuple[bool, float]:

@@ -12,7 +12,7 @@ from torchdyn.numerics.solvers.ode import RungeKutta4
 from torchode.single_step_methods.runge_kutta import ButcherTableau
 
 from polyode.fields.mlp import MLP
-from polyode.fitting.first_order import Descent
+from polyode.fitting.descent.first_order import Descent
 from polyode.solvers.tableaus import TABLEAUS
 
 Field = Callable[[Tensor, Tensor], Tensor]

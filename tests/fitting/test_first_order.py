@@ -7,9 +7,9 @@ from polyode.data.systems import System
 from polyode.fields.mlp import MLP
 from polyode.fields.pinet import PiNet
 from polyode.fields.variables import VariableMap
-from polyode.fitting.first_order import Descent, Schedule
-from polyode.fitting.flows import AdaptiveFlow, TableauFlow
-from polyode.fitting.objectives import Windows
+from polyode.fitting.descent.first_order import Descent, Schedule
+from polyode.fitting.descent.flows import AdaptiveFlow, TableauFlow
+from polyode.fitting.descent.objectives import Windows
 from polyode.fitting.samples import Samples
 from polyode.knowledge.build import variables_of
 from polyode.solvers.integrate import integrate

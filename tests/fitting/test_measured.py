@@ -14,7 +14,9 @@ LOTKA_VOLTERRA = {"Hare: Hare": 0.55, "Hare: Lynx Hare": -0.028, "Lynx: Lynx": -
 def arrays(measured):
     def read(file, names=None, **options):
         data, _ = read_table(TableOptions(str(measured(file)), names=options.pop("columns", None), **options))
-        inputs = {"u": [signal.values for signal in data.inputs], "input_names": data.input_names} if data.inputs else {}
+        inputs = (
+            {"u": [signal.values for signal in data.inputs], "input_names": data.input_names} if data.inputs else {}
+        )
         return {"x": list(data.values), "t": list(data.times), "feature_names": names or data.names, **inputs}
 
     return read

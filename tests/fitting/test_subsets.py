@@ -3,8 +3,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from polyode.fitting.moves import Scoring, Selection
-from polyode.fitting.subsets import best_subsets
+from polyode.fitting.terms.moves import Scoring, Selection
+from polyode.fitting.terms.subsets import best_subsets
 
 COLUMNS = 9
 

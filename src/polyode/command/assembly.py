@@ -13,10 +13,10 @@ from polyode.fields.mlp import MLP
 from polyode.fields.network import Network
 from polyode.fields.pinet import PiNet
 from polyode.fields.variables import VariableMap
-from polyode.fitting.first_order import Descent, Schedule
-from polyode.fitting.flows import AdaptiveFlow, Flow, TableauFlow
+from polyode.fitting.descent.first_order import Descent, Schedule
+from polyode.fitting.descent.flows import AdaptiveFlow, Flow, TableauFlow
+from polyode.fitting.descent.objectives import Classification, Objective, Windows, typical_rate
 from polyode.fitting.method import Method
-from polyode.fitting.objectives import Classification, Objective, Windows, typical_rate
 from polyode.fitting.problem import Problem
 from polyode.fitting.samples import Samples
 from polyode.solvers.segments import Segments

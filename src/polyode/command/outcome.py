@@ -13,7 +13,7 @@ from polyode.equations import review, text
 from polyode.equations.notation import digits
 from polyode.equations.result import Equations
 from polyode.equations.scoring import Score, score
-from polyode.fitting.objectives import Classification
+from polyode.fitting.descent.objectives import Classification
 from polyode.training.module import Fit
 from polyode.training.trained import TrainedNetwork
 

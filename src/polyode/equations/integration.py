@@ -172,7 +172,8 @@ def _explicit(
         reached[live[failed]], stiff[live] = s[failed], strikes > 15
         going &= ~failed & (strikes <= 15)
         if not going.all():
-            live, y, f, atol, s, h, strikes = (a[..., going] for a in (live, y, f, atol, s, h, strikes))
+            live, strikes = live[going], strikes[going]
+            y, f, atol, s, h = (a[..., going] for a in (y, f, atol, s, h))
     return values, reached, stiff
 
 

@@ -101,7 +101,9 @@ def fit_figure(
             line("true system", both, truth(run.simulated[0], both), GREY, linewidth=3.5, alpha=0.3, zorder=1.5)
         for state, marked in _outliers(model, i, len(whole.times[i]) - len(times), len(times)).items():
             if state < len(panels):
-                marks = panels[state].plot(times[marked], data.values[i][marked, state], "x", color="black", markersize=6)
+                marks = panels[state].plot(
+                    times[marked], data.values[i][marked, state], "x", color="black", markersize=6
+                )
                 key.setdefault("outlier", marks[0])
     if held_out and not tail:
         for run, _ in shown_runs(scoring.score(model, held_out))[:2]:

@@ -59,7 +59,9 @@ def _autonomous(equations: Equations) -> bool:
 def _arrows(axes: Axes, equations: Equations) -> None:
     """The field's direction, with arrows of one length on the page."""
     bounds = np.array([axes.get_xlim(), axes.get_ylim()])
-    grid = np.stack(np.meshgrid(*(np.linspace(low, high, ARROWS + 2)[1:-1] for low, high in bounds)), axis=-1).reshape(-1, 2)
+    grid = np.stack(np.meshgrid(*(np.linspace(low, high, ARROWS + 2)[1:-1] for low, high in bounds)), axis=-1).reshape(
+        -1, 2
+    )
     with np.errstate(all="ignore"):
         rates = equations.rates(grid)
         rates /= 1.5 * ARROWS * np.linalg.norm(rates / np.ptp(bounds, axis=1), axis=1, keepdims=True)

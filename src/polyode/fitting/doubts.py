@@ -6,10 +6,10 @@ from jaxtyping import Bool, Float
 from polyode.equations.notation import PLAIN
 from polyode.equations.result import Doubt, Equations
 from polyode.fitting.families import LibraryFamily
-from polyode.fitting.moves import Subset
 from polyode.fitting.problem import Problem
 from polyode.fitting.state import Contender
-from polyode.fitting.subsets import NEAR
+from polyode.fitting.terms.moves import Subset
+from polyode.fitting.terms.subsets import NEAR
 
 SURE = 0.9  # a chosen term less probable than this is in doubt
 POSSIBLE = 0.3  # and so is the absence of one more probable than this

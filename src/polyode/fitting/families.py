@@ -49,6 +49,12 @@ class Family:
         exponents = self.exponents[index].astype(np.int64)
         return _monomials(exponents.tobytes(), exponents.shape[1], self.device)
 
+    def placed(self, values: np.ndarray, exponents: Int[np.ndarray, "other variable"]) -> np.ndarray:
+        """Values of shape (state, other monomial, ...) on this family's monomials: zero where it alone has one."""
+        place = {tuple(row): j for j, row in enumerate(exponents.tolist())}
+        index = [place.get(tuple(row), -1) for row in self.exponents.tolist()]
+        return np.concatenate([values, np.zeros_like(values[:, :1])], axis=1)[:, index]
+
     def field(self, active: Columns, theta: Theta) -> PolynomialRates:
         coefficients = self.coefficients(active, theta)
         used = np.flatnonzero(coefficients.any(axis=0))

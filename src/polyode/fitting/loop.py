@@ -12,14 +12,14 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
-from polyode.fitting import search
-from polyode.fitting.agenda import search_agenda
-from polyode.fitting.constants import fit_constants
-from polyode.fitting.finish import finish
 from polyode.fitting.problem import Problem
 from polyode.fitting.state import FitState, Task
-from polyode.fitting.survey import pool, survey
-from polyode.fitting.weights import train_coefficients, train_weights
+from polyode.fitting.tasks import search
+from polyode.fitting.tasks.constants import fit_constants
+from polyode.fitting.tasks.finish import finish
+from polyode.fitting.tasks.survey import pool, survey
+from polyode.fitting.tasks.weights import train_coefficients, train_weights
+from polyode.fitting.terms.agenda import search_agenda
 from polyode.knowledge.models import Formula
 
 TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {

@@ -8,11 +8,11 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from polyode.fitting.evidence import Yardstick
-from polyode.fitting.gauss_newton import Fit
-from polyode.fitting.moves import Subset
-from polyode.fitting.noise import Noise
-from polyode.fitting.stepping import Stepping
+from polyode.fitting.latent.gauss_newton import Fit
+from polyode.fitting.latent.noise import Noise
+from polyode.fitting.latent.stepping import Stepping
+from polyode.fitting.terms.evidence import Yardstick
+from polyode.fitting.terms.moves import Subset
 
 
 class Task(NamedTuple):

@@ -11,13 +11,13 @@ from polyode.equations import result
 from polyode.equations.result import Equations
 from polyode.fitting.doubts import doubts_of, probabilities
 from polyode.fitting.families import FormulaFamily, LibraryFamily
-from polyode.fitting.gauss_newton import Fit, Point
-from polyode.fitting.ladder import rungs
+from polyode.fitting.latent.gauss_newton import Fit, Point
+from polyode.fitting.latent.noise import Noise
+from polyode.fitting.latent.posterior import covariance_root, last_state, outlier_rows, run_limits, unanchored_root
 from polyode.fitting.loop import computing
-from polyode.fitting.noise import Noise
-from polyode.fitting.posterior import covariance_root, last_state, outlier_rows, run_limits, unanchored_root
 from polyode.fitting.problem import Problem
 from polyode.fitting.state import FitState, Totals
+from polyode.fitting.terms.ladder import rungs
 
 INVOLVED = 0.02  # an estimate is lost along a flat direction that moves it by this share of what it moves the most
 
@@ -43,11 +43,6 @@ def in_user_units(problem: Problem, coefficients: Float[Tensor, "state monomial"
         rate_of=variables.rate_of,
         known_starts=dict(variables.known_starts),
     )
-
-
-def scaled_coefficients(problem: Problem, state: FitState) -> Float[Tensor, "state monomial"] | None:
-    fit = state.leader
-    return None if fit is None else problem.samples.tensor(problem.family.coefficients(fit.active, fit.theta))
 
 
 def current(problem: Problem, state: FitState) -> Equations | None:

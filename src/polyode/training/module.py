@@ -12,7 +12,7 @@ from torch import Tensor
 
 from polyode.equations.result import Equations
 from polyode.fitting import verdict
-from polyode.fitting.first_order import Descent
+from polyode.fitting.descent.first_order import Descent
 from polyode.fitting.loop import FitState, advance, begin
 from polyode.fitting.problem import Problem
 from polyode.training.checkpoints import plain_model
@@ -91,9 +91,7 @@ class Fit(LightningModule):
         if self.network is None:
             return None
         network: Any = self.network.network
-        place = {tuple(row): k for k, row in enumerate(network.exponents.tolist())}
-        columns = [place.get(tuple(row), -1) for row in problem.model.exponents.tolist()]
-        return torch.constant_pad_nd(network.expand().detach(), (0, 1))[:, columns]
+        return problem.samples.tensor(problem.family.placed(network.expand().detach().cpu().numpy(), network.exponents))
 
     def training_step(self, batch: Tensor, index: int) -> None:
         if self.done:  # it was resumed at its end

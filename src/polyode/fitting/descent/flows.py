@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from polyode.fields.network import Network
 from polyode.fields.polynomial import Polynomial
 from polyode.fields.variables import VariableMap
-from polyode.fitting.adjoint import PolynomialCrossing
+from polyode.fitting.descent.adjoint import PolynomialCrossing
 from polyode.solvers.integrate import choose_substeps, integrate
 from polyode.solvers.segments import Rates, Segments, Substeps
 from polyode.solvers.tableaus import TABLEAUS

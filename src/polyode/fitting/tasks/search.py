@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyode.fitting.agenda import is_explained, is_white, reach, worth_starting
 from polyode.fitting.families import Columns
-from polyode.fitting.gauss_newton import Point, descend
-from polyode.fitting.moves import Subset
+from polyode.fitting.latent.estimation import tighten
+from polyode.fitting.latent.gauss_newton import Point, descend
+from polyode.fitting.latent.settling import follows, regrown, settle
 from polyode.fitting.problem import Problem
-from polyode.fitting.selection import MARGIN, Neighbourhood, Refits, corrected
-from polyode.fitting.settling import follows, regrown, settle, tighten
-from polyode.fitting.starts import dense_start, empty_start, sparse_start
 from polyode.fitting.state import Contender, FitState, Task
-from polyode.fitting.twins import twin_of
+from polyode.fitting.terms.agenda import is_explained, is_white, reach, worth_starting
+from polyode.fitting.terms.moves import Subset
+from polyode.fitting.terms.selection import MARGIN, Neighbourhood, Refits, corrected
+from polyode.fitting.terms.starts import dense_start, empty_start, sparse_start
+from polyode.fitting.terms.twins import twin_of
 
 CATCH_UP = 0.1  # the share of its lag that a trailing search must expect to make up in one round
 FAR_BEHIND = 60.0  # in score; on short records a better noise model alone can make up less than this

@@ -4,13 +4,13 @@ from itertools import islice
 
 import numpy as np
 
-from polyode.fitting.gauss_newton import Point
-from polyode.fitting.moves import Subset
+from polyode.fitting.latent.gauss_newton import Point
+from polyode.fitting.latent.settling import ROUNDS, stiffen
 from polyode.fitting.problem import Problem
-from polyode.fitting.selection import Neighbourhood
-from polyode.fitting.settling import ROUNDS, stiffen
 from polyode.fitting.state import Contender
-from polyode.fitting.subsets import NEAR
+from polyode.fitting.terms.moves import Subset
+from polyode.fitting.terms.selection import Neighbourhood
+from polyode.fitting.terms.subsets import NEAR
 
 BELOW = 3  # sizes on the ladder under the chosen one; one more lies above it
 RIVALS = 3

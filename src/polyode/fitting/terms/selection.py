@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float, Int
 
-from polyode.fitting.evidence import Yardstick, inflation_of
 from polyode.fitting.families import Columns
-from polyode.fitting.gauss_newton import Point, descend
-from polyode.fitting.linear import least_squares
-from polyode.fitting.moves import Selection, Subset
-from polyode.fitting.noise import misfit
-from polyode.fitting.regression import Regression
-from polyode.fitting.settling import ROUNDS, settle
-from polyode.fitting.subsets import NEAR, backward_order, best_subsets
+from polyode.fitting.latent.gauss_newton import Point, descend
+from polyode.fitting.latent.linear import least_squares
+from polyode.fitting.latent.noise import misfit
+from polyode.fitting.latent.settling import ROUNDS, settle
+from polyode.fitting.terms.evidence import Yardstick, inflation_of
+from polyode.fitting.terms.moves import Selection, Subset
+from polyode.fitting.terms.regression import Regression
+from polyode.fitting.terms.subsets import NEAR, backward_order, best_subsets
 
 Refits = dict[Subset, tuple[float, Point]]  # each model's score, and its fit in full
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from polyode.fitting.moves import Subset
-from polyode.fitting.selection import Neighbourhood
+from polyode.fitting.terms.moves import Subset
+from polyode.fitting.terms.selection import Neighbourhood
 
 PAIRS = 8  # of the most nearly parallel columns, this many are examined
 EQUAL = 2.0  # deviances this close fit equally

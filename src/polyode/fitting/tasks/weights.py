@@ -7,11 +7,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from polyode.fitting.gauss_newton import Point
+from polyode.fitting.latent.estimation import estimate
+from polyode.fitting.latent.gauss_newton import Point
+from polyode.fitting.latent.settling import polish, settle
 from polyode.fitting.problem import Problem
-from polyode.fitting.settling import estimate, polish, settle
-from polyode.fitting.starts import given_start
 from polyode.fitting.state import FitState, Task
+from polyode.fitting.terms.starts import given_start
 
 ITERATIONS = 60  # in weight space, whose valleys are curved; what is left is quick in coefficient space
 WORK = 5e6  # entries of d coefficients / d weights over all iterations, so that a large network takes fewer
@@ -66,8 +67,4 @@ def _expansion(problem: Problem, weights: Tensor, jacobian: bool = False) -> Flo
     network = problem.network
     assert network is not None
     own = (torch.func.jacrev(network.expand) if jacobian else network.expand)(weights).detach().cpu().numpy()
-    place = {tuple(row): j for j, row in enumerate(network.exponents.tolist())}
-    index = np.array([place.get(tuple(row), -1) for row in problem.model.exponents.tolist()])
-    own = own[:, index]
-    own[:, index < 0] = 0.0
-    return own
+    return problem.family.placed(own, network.exponents)

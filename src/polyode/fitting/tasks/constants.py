@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from polyode.data.units import root_mean_square
-from polyode.fitting.agenda import is_explained
-from polyode.fitting.evidence import Yardstick
-from polyode.fitting.gauss_newton import Fit, Point, descend
-from polyode.fitting.guesses import guess
-from polyode.fitting.noise import FLOOR
+from polyode.fitting.latent.estimation import first_noise
+from polyode.fitting.latent.gauss_newton import Fit, Point, descend
+from polyode.fitting.latent.noise import FLOOR
+from polyode.fitting.latent.settling import settle
 from polyode.fitting.problem import Problem
-from polyode.fitting.settling import first_noise, settle
 from polyode.fitting.state import Contender, FitState, Task
+from polyode.fitting.tasks.guesses import guess
+from polyode.fitting.terms.agenda import is_explained
+from polyode.fitting.terms.evidence import Yardstick
 
 ATTEMPTS = 24
 CONFIRMATIONS = 4  # a minimum that this many further starts reach, and none beats, is taken for the lowest

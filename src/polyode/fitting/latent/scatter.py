@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from polyode.fitting.noise import FLOOR, Noise, outlier_threshold
+from polyode.fitting.latent.noise import FLOOR, Noise, outlier_threshold
 from polyode.fitting.problem import Problem
 from polyode.fitting.smoothing import neighbours
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from polyode.fitting.families import Columns, Theta
-from polyode.fitting.gauss_newton import Point
-from polyode.fitting.noise import FLOOR
+from polyode.fitting.latent.estimation import first_noise
+from polyode.fitting.latent.gauss_newton import Point
+from polyode.fitting.latent.noise import FLOOR
 from polyode.fitting.problem import Problem
-from polyode.fitting.regression import Regression
-from polyode.fitting.settling import first_noise
+from polyode.fitting.terms.regression import Regression
 
 TRUSTED = (60, 20, 8)  # the regression's errors are not independent; a long or unstable model lowers the trust
 LONG = 5  # terms an equation; more are likely to be large ones that cancel, and the search can add what is missing

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from polyode.fitting.linear import triangular
+from polyode.fitting.latent.linear import triangular
 
 Subset = tuple[int, ...]
 

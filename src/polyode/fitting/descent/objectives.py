@@ -6,7 +6,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from polyode.errors import InputError
-from polyode.fitting.flows import Flow
+from polyode.fitting.descent.flows import Flow
 from polyode.fitting.samples import Samples
 
 LONGEST_BRIDGE = 8  # segments chained across rows with gaps; a longer chain restarts from interpolated values

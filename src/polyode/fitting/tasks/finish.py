@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from polyode.errors import InputError
-from polyode.fitting.evidence import Yardstick, inflation_of, redundancy, sharpness
 from polyode.fitting.families import LibraryFamily
-from polyode.fitting.gauss_newton import Point
-from polyode.fitting.linear import least_squares
-from polyode.fitting.noise import FLOOR
+from polyode.fitting.latent.estimation import estimate
+from polyode.fitting.latent.gauss_newton import Point
+from polyode.fitting.latent.linear import least_squares
+from polyode.fitting.latent.noise import FLOOR
+from polyode.fitting.latent.settling import polish, stiffen
 from polyode.fitting.problem import Problem
-from polyode.fitting.selection import Neighbourhood, corrected
-from polyode.fitting.settling import estimate, polish, stiffen
 from polyode.fitting.state import Contender, FitState, Task
+from polyode.fitting.terms.evidence import Yardstick, inflation_of, redundancy, sharpness
+from polyode.fitting.terms.selection import Neighbourhood, corrected
 
 LIKELIHOOD_STEPS = 8
 COMPUTED = 100.0  # data this sharp, with errors under 1e-4 of their spread, come from a solver and not an instrument

@@ -11,13 +11,13 @@ from jaxtyping import Float
 from scipy.linalg.lapack import dpbtrf, dtbtrs
 from torch import Tensor
 
-from polyode.fitting.evidence import Yardstick
 from polyode.fitting.families import Columns, Theta
-from polyode.fitting.linear import least_squares, triangular
-from polyode.fitting.moves import Selection
+from polyode.fitting.latent.linear import least_squares, triangular
 from polyode.fitting.problem import Problem
 from polyode.fitting.smoothing import neighbours
-from polyode.fitting.subsets import best_subsets
+from polyode.fitting.terms.evidence import Yardstick
+from polyode.fitting.terms.moves import Selection
+from polyode.fitting.terms.subsets import best_subsets
 
 # Variances of the error in a rate, over that of a measurement: from integrating the data to differencing them.
 LOOSENESS = (0.01, 0.3, 10.0)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from polyode.fitting.linear import triangular
-from polyode.fitting.moves import Selection, Subset
+from polyode.fitting.latent.linear import triangular
+from polyode.fitting.terms.moves import Selection, Subset
 
 BATCH = 12  # subsets whose moves are scored in one pass
 BEAM = 4  # and, when the search climbs through the sizes, of each size

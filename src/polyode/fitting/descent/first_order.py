@@ -11,7 +11,7 @@ from torch import Tensor, distributed
 from torch.autograd import grad
 from torch.nn.utils import parameters_to_vector
 
-from polyode.fitting.objectives import Objective
+from polyode.fitting.descent.objectives import Objective
 
 BLOW_UP = 1e6  # a zero field's loss is under 1; gradients from one this large would silence Adam for good
 CONTROL_EVERY = 50  # steps between choices of the substeps, which cost a few steps

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float, Int
 
-from polyode.fitting.elimination import normal_matrix
-from polyode.fitting.gauss_newton import Fit, Point
-from polyode.fitting.noise import ANCHOR, TETHER, weigh
+from polyode.fitting.latent.elimination import normal_matrix
+from polyode.fitting.latent.gauss_newton import Fit, Point
+from polyode.fitting.latent.noise import ANCHOR, TETHER, weigh
 from polyode.fitting.problem import Problem
 from polyode.solvers.block_tridiagonal import solve_block_tridiagonal
 

@@ -1,13 +1,13 @@
 """Which starts a search makes, in what order, and which it can spare."""
 
-from polyode.fitting.evidence import sharpness
-from polyode.fitting.gauss_newton import Fit
-from polyode.fitting.noise import FLOOR
+from polyode.fitting.latent.gauss_newton import Fit
+from polyode.fitting.latent.noise import FLOOR
+from polyode.fitting.latent.settling import follows
 from polyode.fitting.problem import Problem
-from polyode.fitting.selection import WORKING_SET
-from polyode.fitting.settling import follows
-from polyode.fitting.starts import LONG
 from polyode.fitting.state import Contender, Task
+from polyode.fitting.terms.evidence import sharpness
+from polyode.fitting.terms.selection import WORKING_SET
+from polyode.fitting.terms.starts import LONG
 
 FIRST_DEGREE = 3  # most known models are at most cubic
 LAST_START = 5  # above this degree, a search is only widened

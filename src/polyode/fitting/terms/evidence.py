@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from jaxtyping import Float
 
-from polyode.fitting.elimination import Reduction
 from polyode.fitting.families import Columns
-from polyode.fitting.gauss_newton import Fit
-from polyode.fitting.linear import least_squares
-from polyode.fitting.moves import Scoring
-from polyode.fitting.noise import Noise
+from polyode.fitting.latent.elimination import Reduction
+from polyode.fitting.latent.gauss_newton import Fit
+from polyode.fitting.latent.linear import least_squares
+from polyode.fitting.latent.noise import Noise
 from polyode.fitting.problem import Problem
+from polyode.fitting.terms.moves import Scoring
 
 EFFECT = 0.01  # a term that belongs is expected to move a state by at least about this share of its spread
 HIGH_DEGREES = np.arange(3, 6)

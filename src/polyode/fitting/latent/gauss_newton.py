@@ -8,12 +8,12 @@ from jaxtyping import Float
 from torch import Tensor
 
 from polyode.fields.variables import PolynomialRates
-from polyode.fitting.elimination import Reduction, eliminate
 from polyode.fitting.families import Columns, Theta
-from polyode.fitting.linear import least_squares
-from polyode.fitting.noise import Noise, Weights, misfit, weigh
+from polyode.fitting.latent.elimination import Reduction, eliminate
+from polyode.fitting.latent.linear import least_squares
+from polyode.fitting.latent.noise import Noise, Weights, misfit, weigh
+from polyode.fitting.latent.stepping import Stepping, choose_stepping
 from polyode.fitting.problem import Problem
-from polyode.fitting.stepping import Stepping, choose_stepping
 from polyode.solvers.sensitivity import Sensitivity, sensitivity
 
 # Ever more cautious steps: Marquardt's damping of θ, on columns of unit length, and the share of the step taken.

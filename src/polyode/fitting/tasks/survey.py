@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from polyode.fitting.families import Columns, LibraryFamily
-from polyode.fitting.gauss_newton import Point, descend
-from polyode.fitting.linear import least_squares, triangular
-from polyode.fitting.moves import Selection
-from polyode.fitting.posterior import last_state, outlier_rows, run_limits
+from polyode.fitting.latent.estimation import first_noise
+from polyode.fitting.latent.gauss_newton import Point, descend
+from polyode.fitting.latent.linear import least_squares, triangular
+from polyode.fitting.latent.posterior import last_state, outlier_rows, run_limits
+from polyode.fitting.latent.settling import settle
 from polyode.fitting.problem import Problem
 from polyode.fitting.samples import Samples
-from polyode.fitting.settling import first_noise, settle
 from polyode.fitting.state import Contender, FitState, Task, Totals
-from polyode.fitting.subsets import best_subsets
+from polyode.fitting.terms.moves import Selection
+from polyode.fitting.terms.subsets import best_subsets
 
 RIVAL_COLUMNS = 12  # of the candidates that came nearest to belonging, this many are weighed on all the data
 

@@ -11,7 +11,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from polyode.fitting.noise import Weights
+from polyode.fitting.latent.noise import Weights
 from polyode.fitting.samples import Samples
 from polyode.solvers.block_tridiagonal import solve_block_tridiagonal
 from polyode.solvers.sensitivity import Sensitivity

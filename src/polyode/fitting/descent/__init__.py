@@ -1,0 +1,1 @@
+"""First-order training of any network: objectives, their flows, and Adam."""

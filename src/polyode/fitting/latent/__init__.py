@@ -1,0 +1,1 @@
+"""The fit of one model: its latent states, its parameters and its noise."""

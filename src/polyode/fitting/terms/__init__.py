@@ -1,0 +1,1 @@
+"""The choice among models: their scores, and the search for the best."""
