@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+# The tests run in two processes, whose threads would only wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def measured():
