@@ -65,6 +65,14 @@ def test_pieces_give_what_the_whole_does(name, monkeypatch):
     np.testing.assert_allclose(dealt.equations_.ends, whole.equations_.ends, atol=0.3)
 
 
+def test_more_of_a_solvers_error_adds_no_terms(monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_VALUES", 1000)
+    system = predation(t_end=200, points=4000, method="RK45", tolerance=1e-6)
+    model = fit_system(system, PolyODE(2))
+    assert_recovers(model, system, 1e-4)
+    assert max(rung.evidence for rung in model.alternatives()) == 0
+
+
 @pytest.mark.parametrize(
     ("options", "solver"),
     [

@@ -61,7 +61,7 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
     fit, ranked, yardstick = near.point.result, near.ranked(), near.yardstick
     if not fit.ridge:
         state = replace(state, visited=(*state.visited, fit.subset), tried=state.tried | {fit.subset: fit.deviance})
-    if state.best and not ranked or _is_trailing(state, near, ranked):
+    if (state.best and not ranked) or _is_trailing(state, near, ranked):
         return _dropped(state, near, degree)
 
     # What lost before needs no second refit, and what has been stood on leads nowhere new. But a term that the

@@ -65,20 +65,19 @@ def pool(problem: Problem, state: FitState, task: Task) -> FitState:
     best, totals = state.best, state.totals
     columns, design, target = totals.columns, totals.triangle[:, :-1], totals.triangle[:, -1]
     own, ranked = np.searchsorted(columns, best.fit.active), best.ranked
-    # Interleaved pieces see the same drift, and so are not independent.
-    yardstick = replace(
-        best.yardstick,
-        per_term=best.yardstick.per_term + np.log(totals.count / problem.count),
-        inflation=best.yardstick.inflation * (1 if best.fit.noise.tight else len(problem.pieces)),
-    )
-    if isinstance(problem.family, LibraryFamily):
+    # A systematic error is the same in every piece, and interleaved pieces see the same drift.
+    noise = best.fit.noise
+    alike = len(problem.pieces) if noise.rigid else 1 if noise.tight else problem.stride
+    per_term = best.yardstick.per_term + np.log(totals.count / problem.count)
+    yardstick = replace(best.yardstick, per_term=per_term, inflation=best.yardstick.inflation * alike)
+    if isinstance(problem.family, LibraryFamily) and not noise.rigid:  # more of such an error shows no more terms
         scoring = yardstick.scoring(problem, columns, lambda squares: squares, totals.count)
         scores = best_subsets(Selection.of(design, target, scoring), [tuple(own.tolist())])
         own = np.array(next(iter(scores)), dtype=int)
         ranked = {tuple(columns[list(subset)].tolist()): score for subset, score in scores.items()}
     theta = least_squares(design[:, own], target, signs=problem.family.signs[columns[own]])
     fit = replace(best.fit, active=columns[own], theta=theta)
-    return replace(state, best=Contender(fit, yardstick, ranked, best.degree))
+    return replace(state, best=replace(best, fit=fit, yardstick=yardstick, ranked=ranked))
 
 
 def _columns(problem: Problem, best: Contender) -> Columns:

@@ -4,7 +4,7 @@ from itertools import islice
 
 import numpy as np
 
-from polyode.fitting.latent.gauss_newton import Point
+from polyode.fitting.latent.gauss_newton import Point, descend
 from polyode.fitting.latent.settling import ROUNDS, stiffen
 from polyode.fitting.problem import Problem
 from polyode.fitting.state import Contender
@@ -20,10 +20,11 @@ WILD = 100.0  # a coefficient this many times the chosen model's largest marks a
 
 def rungs(problem: Problem, best: Contender) -> list[tuple[Point, float]]:
     """Each other model, refitted, with its evidence: the log of its odds against the chosen one."""
-    own, near = (
+    own, chosen_point = (
         best.fit.subset,
-        Neighbourhood.of(Point.at(problem, best.fit), problem.library.up_to(best.degree), best.yardstick),
-    )
+        descend(Point.at(problem, best.fit)),
+    )  # large data moved θ off this piece's best
+    near = Neighbourhood.of(chosen_point, problem.library.up_to(best.degree), best.yardstick)
     refits: dict[Subset, tuple[Point, float]] = {own: (near.point, 0.0)}
     largest = WILD * max(np.abs(best.fit.theta).max(initial=0), 1 / WILD)
 
@@ -54,9 +55,10 @@ def rungs(problem: Problem, best: Contender) -> list[tuple[Point, float]]:
     # Against a rigid fit a further term may only be following the drift, under which it has already lost.
     most = 0.0 if best.fit.noise.rigid else np.inf
     kept = [refits[subset] for subset in dict.fromkeys(chosen) if subset != own and -np.inf < evidence(subset) < most]
-    # A close rival is given as one solution through each run, as the chosen model is.
-    latent = problem.method.objective == "latent"
-    return [
-        (latent and not point.fit.noise.tight and 2 * odds > -FAR and stiffen(point) or point, odds)
-        for point, odds in kept
-    ]
+    return [(_as_one_solution(point) if 2 * odds > -FAR else point, odds) for point, odds in kept]
+
+
+def _as_one_solution(point: Point) -> Point:
+    """As the chosen model is given, where that can be done."""
+    drifts = point.problem.method.objective == "latent" and not point.fit.noise.tight
+    return (drifts and stiffen(point)) or point
