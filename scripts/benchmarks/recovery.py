@@ -65,18 +65,18 @@ def lorenz(noises: list[float], seeds: int) -> None:
 
 
 def calibration(systems: int) -> None:
-    right, doubted, covered = [], [], []
+    right, doubted, covered, missing = [], [], [], 0
     for seed in range(systems):
         record = random_record(seed)
         model = PolyODE().fit(record.values, record.times)
         right.append(found(model).keys() == record.terms.keys())
         doubted.append(any(doubt.kind != "blow-up" for doubt in model.equations_.doubts))
         intervals = dict(zip(found(model), model.summary()[["low", "high"]].to_numpy()))
-        for term, value in record.terms.items():  # a true term that was left out is not covered
-            covered.append(term in intervals and intervals[term][0] <= value <= intervals[term][1])
+        covered += [low <= record.terms[k] <= high for k, (low, high) in intervals.items() if k in record.terms]
+        missing += len(record.terms.keys() - intervals.keys())
     right, doubted = np.array(right), np.array(doubted)
     print(f"exactly right: {right.mean():.1%} of {systems}")
-    print(f"95% intervals cover: {np.mean(covered):.1%} of {len(covered)} true coefficients")
+    print(f"95% intervals cover: {np.mean(covered):.1%} of {len(covered)} true terms found; {missing} were not found")
     print(f"right, of the fits with no doubt about their terms: {right[~doubted].mean():.1%}")
     print(f"doubted, of the right fits: {doubted[right].mean():.1%}")
     noise = [np.random.default_rng(seed).normal(seed % 3, size=(30 + 7 * seed, 1 + seed % 4)) for seed in range(40)]

@@ -33,6 +33,12 @@ def test_a_series_is_not_taken_for_the_truth():
     assert "unexplained" in doubts(fit_system(System(["x' = y", "y' = -sin(x)"], [[2.5, 0], [1, 0]], 20)))
 
 
+def test_a_state_too_fast_for_the_sampling():
+    t = np.linspace(0, 5, 80)
+    model = fit(np.c_[np.exp(-t), np.sin(400 * t**2)] + 0.01 * np.random.default_rng(0).standard_normal((80, 2)), t)
+    assert "sample more often" in model.equations_.doubts[0].message
+
+
 def test_too_little_data_to_choose():
     t = np.linspace(0, 1, 12)
     model = fit(1 + 0.3 * t + 0.02 * np.random.default_rng(0).standard_normal(12), t)

@@ -51,7 +51,12 @@ def test_features_and_their_identities():
 
 
 def test_static_regression_uses_the_inputs_alone():
-    assert candidates(DOSED, 2, static=True).exponents.tolist() == [[0, 0], [0, 1], [0, 2]]
+    data = from_arrays([k * np.exp(-T) for k in (1, 2, 3)], [T] * 3, u=[4, 5, 6])
+    assert candidates(data, 2, static=True).exponents.tolist() == [[0, 0], [0, 1], [0, 2]]
+
+
+def test_an_input_with_two_values_has_no_square():
+    assert candidates(DOSED, 3).exponents[:, 1].max() == 1
 
 
 def test_required_forbidden_fixed_and_signs():

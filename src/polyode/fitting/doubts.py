@@ -17,6 +17,7 @@ SYSTEMATIC = 2.0  # residuals inflated less than this pass for noise
 VISIBLE = 0.01  # a systematic miss of this share of the spread shows in a plot
 SERIES = 1e-5  # a smaller one still counts, down to this, if the model's highest terms suggest a truncated series
 APART = 5.0  # standard deviations between two values of a constant that are not one solution
+ALL_NOISE = 0.6  # a noise level above this share of a state's spread leaves no signal to speak of
 NAMED = 4  # terms in one message
 
 
@@ -32,7 +33,7 @@ def probabilities(problem: Problem, best: Contender) -> Float[np.ndarray, "state
 
 def doubts_of(problem: Problem, best: Contender, equations: Equations) -> tuple[Doubt, ...]:
     messages = {
-        "unexplained": _unexplained(problem, best, equations),
+        "unexplained": _unexplained(problem, best, equations) or _unresolved(problem, best, equations),
         "rivals": " ".join(
             filter(None, (say(problem, best, equations) for say in (_rivals, _twins, _second_solution)))
         ),
@@ -62,6 +63,15 @@ def _unexplained(problem: Problem, best: Contender, equations: Equations) -> str
         f"No polynomial model explains the data: the best one {how}. A state or an input may be missing "
         "(for an oscillating signal, try order=2), the degree may be too low, or a term may not be polynomial."
     )
+
+
+def _unresolved(problem: Problem, best: Contender, equations: Equations) -> str:
+    """A state that is all noise, beside others that are not, may only be too fast for the sampling."""
+    idle = problem.measured & ~equations.coefficients.any(axis=1) & (best.fit.noise.total > ALL_NOISE * problem.spread)
+    if not (equations.size and idle.any()):
+        return ""
+    names = ", ".join(PLAIN.name(state) for state, still in zip(equations.states, idle) if still)
+    return f"No dynamics can be told from noise in {names}. If it changes faster than the sampling, sample more often."
 
 
 def _twins(problem: Problem, best: Contender, equations: Equations) -> str:

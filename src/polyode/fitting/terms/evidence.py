@@ -16,8 +16,8 @@ from polyode.fitting.problem import Problem
 from polyode.fitting.terms.moves import Scoring
 
 EFFECT = 0.01  # a term that belongs is expected to move a state by at least about this share of its spread
-HIGH_DEGREES = np.arange(3, 6)
-DEGREE_PRICES = (6.0, 4.0, 4.0)  # for reaching each, where the degree is open: odds of 20 to 1, then of 7 to 1
+# For having any term at all and, where the degree is open, for reaching the higher ones: odds of 20 to 1, or 7 to 1.
+DEGREE_PRICES = {0: 6.0, 3: 6.0, 4: 4.0, 5: 4.0}
 SMALL_LIBRARY = 10  # monomials up to degree 2. Equations on more variables are no longer, so each term is less likely
 FEWEST = 20  # however alike the residuals are, they count as this many independent ones
 FEWEST_PER_TERM = 4  # and as this many for each term of the model, or for each state if those are more
@@ -63,9 +63,9 @@ class Yardstick:
         order = library.order[columns[first]]
         groups = [family.monomial[columns, None] == monomials, *(np.isin(columns, g) for g in library.required)]
         by_group = np.r_[2 * np.log(family.peers[order]) + order, np.full(len(library.required), -REQUIRED)]
-        if library.open_degree:
-            groups.append(library.exponents[family.monomial[columns]].sum(axis=1, keepdims=True) >= HIGH_DEGREES)
-            by_group = np.r_[by_group, DEGREE_PRICES]
+        steps = DEGREE_PRICES if library.open_degree else {0: DEGREE_PRICES[0]}
+        groups.append(library.exponents[family.monomial[columns]].sum(axis=1, keepdims=True) >= list(steps))
+        by_group = np.r_[by_group, list(steps.values())]
         by_column = self.per_term + 2 * np.log(family.sharers[family.monomial[columns]])
         by_column += 2 * np.log(max(family.peers[:3].sum() / SMALL_LIBRARY, 1))
         if library.reactions:  # of reactions that fit alike, the one that moves fewer molecules
