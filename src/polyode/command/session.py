@@ -113,5 +113,6 @@ class Session:
             self.log.image(name, content, steps)
         stills = {name.removesuffix(".png"): content for name, content in images.items() if name.endswith(".png")}
         reading = self.plan.dataset.reading
-        write_report(self.folder / REPORT, model, outcome.score, stills, reading, self.settings.data.path or "")
+        title = Path(self.settings.data.path or "").name  # a report gets passed on, and the folders are private
+        write_report(self.folder / REPORT, model, outcome.score, stills, reading, title)
         return summary
