@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from polyode.data.trajectories import Trajectories
@@ -71,12 +71,12 @@ class Problem:
     @cached_property
     def count(self) -> int:
         """The number of measurements, less one for each start that they must fix."""
-        return max(1, int(self.samples.telling.sum()) - len(self.samples.opens) * len(self.units.states))
+        return max(1, self.samples.count - len(self.samples.opens) * len(self.units.states))
 
     @cached_property
-    def unknown(self) -> Bool[np.ndarray, "row state"]:
-        """The measurements whose error is to be estimated."""
-        return self.samples.telling & np.isnan(self.samples.rows.error)
+    def unknown(self) -> Int[np.ndarray, " state"]:
+        """How many of each state's measurements have an error that is to be estimated."""
+        return self.samples.estimated.sum(0).cpu().numpy()
 
     @cached_property
     def given_level(self) -> Float[np.ndarray, " state"]:

@@ -78,7 +78,9 @@ class Samples:
         starts, absent = np.flatnonzero(np.diff(rows.run, prepend=-1)), np.zeros_like(seen)
         absent[:, : len(data.names)] = data.absent[rows.trajectory]
         absent[starts] = False
-        self.telling = seen & ~absent
+        telling = seen & ~absent
+        self.telling, self.count = self.tensor(telling), int(telling.sum())
+        self.estimated = self.tensor(telling & np.isnan(rows.error))  # the values whose error is not given
         self.error = None if np.isnan(rows.error).all() else self.tensor(rows.error)
         self.link = self.tensor(self.linked[:, None].astype(float))
         self.longest = int(np.diff(np.r_[self.opens, len(first)]).max())

@@ -14,6 +14,7 @@ from polyode.fitting.latent.scatter import fit_scatter, pooled_levels
 from polyode.fitting.problem import Problem
 
 PINNED = 1e-3  # measurement error as a share of the drift, at which segments in effect start from the data
+LEAST_LEVEL = 0.03  # an estimated measurement error is at least this share of the drift
 CORRELATED = 1.7  # standard errors; beyond this, residuals are not white and drift is worth estimating
 
 
@@ -24,9 +25,9 @@ def first_noise(problem: Problem, drift: Float[np.ndarray, " state"]) -> Noise:
         ranges = np.where(ranges > 0, ranges, 1.0)
         return Noise(PINNED * ranges, 0 * ranges, ranges).times(np.mean(drift / ranges))
     smooth, samples = problem.smooth, problem.samples
-    counts = problem.unknown.sum(axis=0) * (smooth.level > 0)
+    counts = problem.unknown * (smooth.level > 0)
     level = pooled_levels(problem, smooth.level**2 * counts, counts)
-    level = np.where(problem.given_level > 0, level, np.maximum(level, 0.03 * drift))
+    level = np.where(problem.given_level > 0, level, np.maximum(level, LEAST_LEVEL * drift))
     off = samples.at_rows(samples.tensor(smooth.x)) - samples.y
     excess = (off * samples.at_rows(samples.tensor(smooth.suspects))).square() if smooth.suspects.any() else None
     return Noise(level, np.zeros_like(level), drift, excess=excess)
@@ -50,7 +51,7 @@ def estimate(point: Point) -> Point:
 def tighten(point: Point) -> tuple[Point, float, Tensor]:
     """The point under its best noise with no drift, the deviance predicted for it, and the residuals."""
     problem, noise = point.problem, point.fit.noise
-    seen = problem.samples.telling.sum()
+    seen = problem.samples.count
     freedom = np.full(len(noise.level), max(problem.count - len(point.fit.active), 0.5) / seen)
     point = point if noise.tight else point.under(replace(noise, drift=np.zeros_like(noise.drift)))
     for _ in range(4):
@@ -69,7 +70,7 @@ def _loosen(point: Point) -> tuple[Point, float]:
     The freedom is what the same fit leaves of standard random targets.
     """
     problem, rows = point.problem, len(point.problem.samples.y)
-    unknown, may_drift = problem.samples.tensor(problem.unknown), problem.may_drift
+    unknown, may_drift = problem.samples.estimated, problem.may_drift
     best, least = None, np.inf
     for _ in range(8):
         noise, reduction = point.fit.noise, point.reduced(probes=problem.probes)
@@ -85,9 +86,11 @@ def _loosen(point: Point) -> tuple[Point, float]:
         kept, free, squares = torch.stack(sums).cpu().numpy()
         drift = noise.drift * np.sqrt(squares / np.maximum(free, 1e-300))
         drift = np.maximum(drift, 1e-3 * noise.scatter) * may_drift
-        share = kept / np.maximum(problem.unknown.sum(axis=0), 1)
+        share = kept / np.maximum(problem.unknown, 1)
         noise = fit_scatter(problem, replace(noise, drift=drift), x, off, np.maximum(share, 1e-12))
-        point = point.under(replace(noise, level=np.maximum(noise.level, 0.03 * drift * (problem.given_level == 0))))
+        point = point.under(
+            replace(noise, level=np.maximum(noise.level, LEAST_LEVEL * drift * (problem.given_level == 0)))
+        )
     return _rescaled(*best) if best else point, least
 
 

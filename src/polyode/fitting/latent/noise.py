@@ -1,6 +1,6 @@
 """The noise model, and the weights that it gives to measurements and to the links between nodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -46,7 +46,9 @@ class Noise:
     def times(self, factor: float) -> "Noise":
         factor = max(factor, FLOOR / self.total.max())
         excess = None if self.excess is None else self.excess * factor**2
-        return Noise(self.level * factor, self.growth * factor, self.drift * factor, self.size, excess, self.rigid)
+        return replace(
+            self, level=self.level * factor, growth=self.growth * factor, drift=self.drift * factor, excess=excess
+        )
 
     def resembles(self, other: "Noise", factor: float, states: np.ndarray | slice = slice(None)) -> bool:
         mine, theirs = (np.array([n.level, n.growth, n.drift + 0.01 * n.scatter])[:, states] for n in (self, other))
@@ -99,7 +101,7 @@ def weigh(problem: Problem, noise: Noise, anchor: float = ANCHOR, tether: float 
         held = observation + samples.adrift * (anchor / samples.at_rows(local)).sqrt()
     precision = samples.sum_by_node(held**2)
     precision[1:] += link**2
-    logs = (samples.tensor(samples.telling) * variance.log()).sum() + (samples.link * slack.log()).sum()
+    logs = (samples.telling * variance.log()).sum() + (samples.link * slack.log()).sum()
     tolerance = (1e-5 * local[1:] + 1e-3 * wander).sqrt()
     quiet = count * FLOOR**2 * float((local[1:] + wander)[:, : len(problem.data.names)].reciprocal().mean())
     return Weights(observation, link, held, precision, tolerance, float(logs) + price, quiet)

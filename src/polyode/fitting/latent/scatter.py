@@ -25,7 +25,7 @@ def fit_scatter(
 ) -> Noise:
     """`off` is x less the measurements, and `freedom` the share of the noise's variance that the fit leaves in it."""
     samples, threshold = problem.samples, outlier_threshold(problem.count)
-    unknown = samples.tensor(problem.unknown)
+    unknown = samples.estimated
     steady = samples.tensor(STEADY[: 1 if problem.method.shared_noise else None, None, None])
     shapes = steady + (1 - steady) * samples.at_rows(x).square()
     squares = off.square() / shapes  # (shape, row, state)

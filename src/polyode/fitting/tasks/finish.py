@@ -14,7 +14,7 @@ from polyode.fitting.latent.settling import polish, stiffen
 from polyode.fitting.problem import Problem
 from polyode.fitting.state import Contender, FitState, Task
 from polyode.fitting.terms.evidence import Yardstick, inflation_of, redundancy, sharpness
-from polyode.fitting.terms.selection import Neighbourhood, corrected
+from polyode.fitting.terms.selection import Neighbourhood
 
 LIKELIHOOD_STEPS = 8
 COMPUTED = 100.0  # data this sharp, with errors under 1e-4 of their spread, come from a solver and not an instrument
@@ -84,8 +84,8 @@ def _pruned(point: Point, best: Contender) -> tuple[Point, Contender]:
         candidates = problem.library.up_to(problem.library.degree(point.fit.active))
         near = Neighbourhood.of(point, candidates, yardstick).no_dearer()
         refits = near.challenge(ranked := near.ranked(), tried := tried | {point.fit.subset})
-        ranked = corrected(ranked, {s: score for s, (score, _) in refits.items()} | {point.fit.subset: near.score})
-        score, winner = min(refits.values(), key=lambda entry: entry[0], default=(np.inf, point))
+        ranked = near.corrected(ranked, refits)
+        score, winner = near.winner(refits)
         if score >= near.score:
             break
         point, best = winner, replace(best, twin=())

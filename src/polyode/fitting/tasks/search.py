@@ -12,7 +12,7 @@ from polyode.fitting.problem import Problem
 from polyode.fitting.state import Contender, FitState, Task
 from polyode.fitting.terms.agenda import is_explained, is_white, reach, worth_starting
 from polyode.fitting.terms.moves import Subset
-from polyode.fitting.terms.selection import MARGIN, Neighbourhood, Refits, corrected
+from polyode.fitting.terms.selection import MARGIN, Neighbourhood, Refits
 from polyode.fitting.terms.starts import dense_start, empty_start, sparse_start
 from polyode.fitting.terms.twins import twin_of
 
@@ -80,7 +80,7 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
     if not any(score < near.score for score, _ in refits.values()):
         refits |= _without_drift(near, columns, {*state.tried, *refits})
     state = replace(state, tried=state.tried | {subset: refit.result.deviance for subset, (_, refit) in refits.items()})
-    score, winner = min(refits.values(), key=lambda entry: entry[0], default=(np.inf, near.point))
+    score, winner = near.winner(refits)
     if fit.ridge and ranked and score > ranked[leader] + 3 * MARGIN and (thinner := near.thinned(len(leader))):
         return replace(state, current=thinner.result, agenda=(task, *state.agenda))
     if score < near.score and (len(state.visited) < MAX_VISITS or fit.ridge):
@@ -93,8 +93,7 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
 
     # Terms that only mimic the right ones have close rivals.
     rivalled = any(value < near.score + MARGIN and not set(fit.subset) <= set(s) for s, value in ranked.items())
-    ranked = corrected(ranked, lost | {s: value for s, (value, _) in refits.items()} | {fit.subset: near.score})
-    contender = Contender(fit, yardstick, ranked, degree, rivalled, twin=twin_of(near))
+    contender = Contender(fit, yardstick, near.corrected(ranked, refits, lost), degree, rivalled, twin=twin_of(near))
     return replace(state, current=None, best=_better(problem, state.best, contender))
 
 

@@ -24,8 +24,7 @@ def train_weights(problem: Problem, state: FitState, task: Task) -> FitState:
     """One Levenberg-Marquardt step. The Jacobian is that in coefficient space, times d coefficients / d weights."""
     assert state.weights is not None
     weights, iteration = state.weights, task.number
-    start = given_start(problem, _expansion(problem, weights)) if state.current is None else None
-    point = start or Point.at(problem, state.current)  # type: ignore[arg-type]
+    point = Point.at(problem, state.current) if state.current else given_start(problem, _expansion(problem, weights))
     point = estimate(point).restepped() if point.cost < np.inf and iteration % 5 == 4 else point.restepped()
     if point.cost == np.inf:
         return state

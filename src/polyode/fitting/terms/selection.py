@@ -150,8 +150,19 @@ class Neighbourhood:
                 break
         return refits
 
+    def winner(self, refits: Refits) -> tuple[float, Point]:
+        """The best of the refits, with its score; an infinite one if there are none."""
+        return min(refits.values(), key=lambda entry: entry[0], default=(np.inf, self.point))
 
-def corrected(linear: dict[Subset, float], refitted: dict[Subset, float]) -> dict[Subset, float]:
+    def corrected(
+        self, linear: dict[Subset, float], refits: Refits, earlier: dict[Subset, float] | None = None
+    ) -> dict[Subset, float]:
+        """The linear scores, set right by the point's own, by its refits' and by those of `earlier` refits."""
+        refitted = (earlier or {}) | {subset: score for subset, (score, _) in refits.items()}
+        return _corrected(linear, refitted | {self.point.fit.subset: self.score})
+
+
+def _corrected(linear: dict[Subset, float], refitted: dict[Subset, float]) -> dict[Subset, float]:
     """The scores near the best. One that was not refitted is taken to be misjudged as its nearest refitted one was."""
     errors = [(set(subset), score - linear[subset]) for subset, score in refitted.items() if subset in linear]
     limit = min(refitted.values()) + 3 * NEAR
