@@ -52,6 +52,7 @@ class PolyODE:
 
     _simulator: Simulator | None = None
     _data: Trajectories | None = None
+    _score: scoring.Score | None = None  # on those data
     _search: tuple[Any, Any] | None = None  # the finished fit, kept until the ladder has been drawn from it
 
     def __init__(
@@ -99,7 +100,7 @@ class PolyODE:
         from polyode.training.discover import discover
 
         search = discover(data, model, method, self.device)
-        self._simulator, self._data, self._search = review(conclude(*search), data), data, search
+        self._simulator, self._data, self._search, self._score = review(conclude(*search), data), data, search, None
         for doubt in self.equations_.doubts:
             warnings.warn(doubt.message, DoubtWarning, stacklevel=2)
         return self
@@ -196,7 +197,10 @@ class PolyODE:
 
     def evaluate(self, x: Any = None, t: Any = None, u: Any = None, *, replicates: bool = False) -> scoring.Score:
         """As `score`, with `.r2`, the simulation `.error`, and the `.window_error` over short windows."""
-        return scoring.score(self.model_, self._record(x, t, u, replicates))
+        if x is not None:
+            return scoring.score(self.model_, self._record(x, t, u, replicates))
+        self._score = self._score or scoring.score(self.model_, self._record(x, t, u, replicates))
+        return self._score
 
     def plot(
         self, x: Any = None, t: Any = None, u: Any = None, *, replicates: bool = False, until: float | None = None
@@ -205,7 +209,7 @@ class PolyODE:
         from polyode.figures.fit import fit_figure
 
         model, data = self.model_, self._record(x, t, u, replicates)
-        score = scoring.score(model, data)
+        score = self.evaluate() if x is None else scoring.score(model, data)
         if x is not None and isinstance(model, Equations):  # its last states and outliers are another record's
             ends = score.runs[0].simulated[-1:]
             model = replace(model, noise=None, ends=ends if len(data) == 1 else None, covariance=None)
@@ -241,7 +245,7 @@ class PolyODE:
         if self._search:
             self._with_ladder()
         data = self._data and replace(self._data, inputs=tuple(replace(u, function=None) for u in self._data.inputs))
-        return {**vars(self), "_data": data}
+        return {**vars(self), "_data": data, "_score": None}
 
     def __repr__(self) -> str:
         defaults = PolyODE().get_params()
@@ -265,7 +269,8 @@ class PolyODE:
         if self._search and self._data:
             from polyode.fitting.verdict import ladder
 
-            self._simulator, self._search = with_ladder(self.equations_, ladder(*self._search), self._data), None
+            self._simulator = with_ladder(self.equations_, self.simulation_error, ladder(*self._search), self._data)
+            self._search = None
         return self.equations_
 
     def _record(self, x: Any, t: Any, u: Any, replicates: bool) -> Trajectories:

@@ -19,7 +19,8 @@ def test_each_input_gets_the_rule_that_suits_it():
 def test_a_held_sample_lasts_until_the_next_and_the_ends_hold():
     signal = as_signal([[1, 1], [np.nan, np.nan], [3, 3], [3, 4]], [0, 1, 2, 3], ("hold", "linear"))
     assert signal([-1, 1.5, 2, 9]).tolist() == [[1, 1], [1, 2.5], [3, 3], [3, 4]]
-    assert pickle.loads(pickle.dumps(signal)).jumps.tolist() == [2]
+    assert pickle.loads(pickle.dumps(signal))([1.5]).tolist() == [[1, 2.5]]
+    assert as_signal([1, np.nan, 3, 3], [0, 1, 2, 3], "hold").knots.tolist() == [2]
 
 
 def test_the_number_of_rules_tells_constants_from_samples():

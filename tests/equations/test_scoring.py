@@ -3,10 +3,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from models import absorption, as_fitted, equations, lorenz, pendulum, predation, sampled
+from models import absorption, as_fitted, equations, lag, lorenz, pendulum, predation, sampled
 
 from polyode.data.signals import as_signal
 from polyode.data.trajectories import Trajectories
+from polyode.equations import starts
 from polyode.equations.review import review, with_ladder
 from polyode.equations.scoring import MAX_TRAJECTORIES, score
 
@@ -59,8 +60,8 @@ def test_chaos_leaves_the_data_but_not_the_windows():
 
 
 def test_many_trajectories_are_sampled():
-    starts = np.random.default_rng(0).uniform(1, 3, (500, 2))
-    result = score(predation(), sampled(predation(), starts, T[:10]))
+    many = np.random.default_rng(0).uniform(1, 3, (500, 2))
+    result = score(predation(), sampled(predation(), many, T[:10]))
     assert len(result.runs) == MAX_TRAJECTORIES and result.runs[-1].index == 499 and result.error < 1e-7
 
 
@@ -76,6 +77,17 @@ def test_a_growing_model_starts_low_enough():
     assert score(equations("x", {("x", (1,)): 1.5}), data).error == pytest.approx(best, rel=1e-3)
 
 
+@pytest.mark.parametrize(("rate", "most"), [(-0.3, 1.5), (0.3, 12)], ids=["forgets its start", "blows up"])
+def test_a_long_record_is_simulated_only_a_few_times(rate, most, monkeypatch):
+    t, u = np.arange(3000) / 10, np.random.default_rng(0).normal(size=3000)
+    values = lag().simulate([1], t, u)
+    data = Trajectories((t,), (values,), ("x",), input_names=("u",), inputs=(as_signal(u, t),))
+    model, rows, solve = replace(lag(), coefficients=np.array([[rate, 0.3]])), [], starts.solve
+    monkeypatch.setattr(starts, "solve", lambda field, x0, t, *rest: rows.append(len(t)) or solve(field, x0, t, *rest))
+    assert (score(model, data).error < 1e-8) == (rate < 0)
+    assert sum(rows) < most * len(t)
+
+
 def test_the_blow_up_doubt():
     square, growth = equations("x", {("x", (2,)): 1}), equations("x", {("x", (1,)): 2})
     (doubt,) = review(as_fitted(square, [1 / 12], T), sampled(square, [[1 / 12]], T)).doubts
@@ -88,6 +100,7 @@ def test_the_blow_up_doubt():
 
 def test_the_ladder_holds_the_chosen_model_once():
     small = equations("xy", {("x", (0, 0)): 0.1}, evidence=-50)
-    ladder = with_ladder(predation(), [predation(), small], sampled(predation(), [[1, 1]], T)).alternatives
+    data = sampled(predation(), [[1, 1]], T)
+    ladder = with_ladder(predation(), score(predation(), data).error, [predation(), small], data).alternatives
     assert [rung.size for rung in ladder] == [1, 4]
     assert ladder[0].simulation_error > 0.9 and ladder[1].simulation_error < 1e-7

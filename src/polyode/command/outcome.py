@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -51,8 +51,7 @@ class Outcome:
             return cls(network, score(network, data))
         chosen, *ladder = fit.conclusions()
         fitted = score(chosen, data)
-        chosen = replace(review.review(chosen, data), simulation_error=fitted.error)
-        return cls(review.with_ladder(chosen, ladder, data), fitted, fit.unpruned())
+        return cls(review.with_ladder(review.review(chosen, data), fitted.error, ladder, data), fitted, fit.unpruned())
 
     def expansion(self) -> list[list[tuple[str, bool]]]:
         """The π-net's equations in pieces, each with whether pruning dropped it; nothing if they are too long."""

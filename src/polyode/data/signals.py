@@ -39,10 +39,13 @@ class Signal:
         return result
 
     @cached_property
-    def jumps(self) -> Float[np.ndarray, " jump"]:
-        """The times at which a held input changes. An adaptive solver should stop at each."""
-        held = self(self.times)[:, [rule == "hold" for rule in self.interpolation]]
-        return self.times[1:][(held[1:] != held[:-1]).any(axis=1)]
+    def knots(self) -> Float[np.ndarray, " knot"]:
+        """The times at which sampled inputs, or their derivatives, may jump."""
+        if self.function is not None or len(self.times) < 2:
+            return np.zeros(0)
+        changed = np.diff(self(self.times), axis=0) != 0
+        joined = [rule != "hold" for rule in self.interpolation]
+        return self.times[np.r_[False, changed.any(axis=1)] | np.r_[changed[:, joined].any(axis=1), False]]
 
     @cached_property
     def _curves(self) -> list[Callable[[np.ndarray], np.ndarray]]:

@@ -1,13 +1,17 @@
 """Inputs as the solvers need them: cut into pieces that are smooth, and quick to evaluate."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from polyode.data.signals import Signal
+from polyode.equations.integration import Rates
 
+Field = Callable[[Any, np.ndarray, Any], np.ndarray]  # (t, x, u): x is (state,) or (state, start), and u likewise
 Inputs = Callable[[Any], np.ndarray]  # of the time since a piece began: (input,), or (input, start) for many times
 
 PROBES = np.array([0.125, 0.375, 0.625, 0.875])  # inside a piece; four values give any cubic
@@ -17,35 +21,43 @@ RESTART = 500  # evaluations to allow for each piece or output; most take under 
 
 
 def knots(signal: Signal | None) -> Float[np.ndarray, " knot"]:
-    """The times at which sampled inputs, or their derivatives, may jump."""
-    if signal is None or signal.function is not None or len(signal.times) < 2:
-        return np.zeros(0)
-    changed = np.diff(signal(signal.times), axis=0) != 0
-    joined = [rule != "hold" for rule in signal.interpolation]
-    return signal.times[np.r_[False, changed.any(axis=1)] | np.r_[changed[:, joined].any(axis=1), False]]
+    return np.zeros(0) if signal is None else signal.knots
 
 
-def pieces(
-    signal: Signal | None, origin: float, direction: float, span: float
-) -> Iterator[tuple[float, float, Inputs | None]]:
-    """Intervals of the time elapsed since `origin`, forwards or backwards, each with its inputs."""
-    if signal is None:
-        yield 0.0, span, None
-        return
-    times = _switches(signal, *sorted([origin, origin + direction * span])) if signal.function else knots(signal)
-    elapsed = direction * (times - origin)
-    edges = np.unique(np.r_[0.0, elapsed[(elapsed > 0) & (elapsed < span)], span])
-    intervals = zip(edges[:-1].tolist(), edges[1:].tolist())
-    if signal.function:
-        for begin, end in intervals:
-            yield begin, end, _called(signal, origin + direction * begin, direction, end - begin)
-        return
-    probes = origin + direction * (edges[:-1, None] + np.diff(edges)[:, None] * PROBES)
-    samples = signal(probes.ravel()).reshape(*probes.shape, -1)
-    cubics = (TO_POWERS @ (samples - samples[:, :1])).swapaxes(1, 2)
-    cubics[:, :, 0] += samples[:, 0]
-    for (begin, end), powers in zip(intervals, cubics):
-        yield begin, end, _cubic(powers, end - begin)
+@dataclass(frozen=True)
+class Course:
+    """The times of a simulation, counted as they elapse from `origin`, forwards or backwards."""
+
+    signal: Signal | None
+    origin: float
+    direction: float
+    span: float
+
+    def time(self, elapsed: Any) -> Any:
+        return self.origin + self.direction * elapsed
+
+    @cached_property
+    def edges(self) -> Float[np.ndarray, " piece+1"]:
+        """Of the pieces on which the inputs are smooth."""
+        signal, limits = self.signal, sorted([self.origin, self.time(self.span)])
+        times = _switches(signal, *limits) if signal and signal.function else knots(signal)
+        elapsed = self.direction * (times[slice(*times.searchsorted(limits))] - self.origin)
+        return np.unique(np.r_[0.0, elapsed[(elapsed > 0) & (elapsed < self.span)], self.span])
+
+    def rates(self, field: Field, begin: float, end: float) -> Rates:
+        """On one piece, against the time elapsed in it."""
+        start, direction, signal = self.time(begin), self.direction, self.signal
+        if signal is None and direction > 0:
+            return lambda s, x: field(start + s, x, None)
+        inputs = signal and (_called if signal.function else _cubic)(signal, start, direction, end - begin)
+
+        def rates(s: Any, x: np.ndarray) -> np.ndarray:
+            u = inputs(s) if inputs else None
+            if u is not None and x.ndim > 1:
+                u = u.reshape(len(u), -1) + np.zeros(x.shape[1])
+            return field(start + s, x, u) if direction > 0 else -field(start - s, x, u)
+
+        return rates
 
 
 def _switches(signal: Signal, first: float, last: float) -> np.ndarray:
@@ -75,10 +87,12 @@ def _called(signal: Signal, start: float, direction: float, length: float) -> In
     return inputs
 
 
-def _cubic(powers: Float[np.ndarray, "input 4"], length: float) -> Inputs:
-    if not powers[:, 1:].any():
-        held = powers[:, 0]
+def _cubic(signal: Signal, start: float, direction: float, length: float) -> Inputs:
+    samples = signal(start + direction * length * PROBES)
+    held, powers = samples[0], (TO_POWERS @ (samples - samples[0])).T
+    if not powers.any():
         return lambda s: held
+    powers[:, 0] += held
 
     def inputs(s: Any) -> np.ndarray:
         r = s / length

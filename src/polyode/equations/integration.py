@@ -17,6 +17,7 @@ Rates = Callable[[Any, np.ndarray], np.ndarray]  # (time, x) with x as (state,) 
 Solution = tuple[Float[np.ndarray, "start time state"], Float[np.ndarray, " start"]]
 
 FEW_STARTS = 48  # up to here, sharing LSODA's steps costs less than NumPy's overhead on a step for each
+BATCH_COST = 4  # evaluations of one start that take as long as one of a batch
 CHECK_EVERY = 64  # evaluations between looks at whether LSODA still advances
 STALLED = 1e-12  # progress, as a share of the time passed, that means a singularity
 STIFF_STEPS = 1000  # steps still ahead, at the edge of stability, that make an implicit method worth it
@@ -31,6 +32,7 @@ class Effort:
     tolerance: float = 3e-12  # any tighter, LSODA takes rounding for stiffness and needs ten times the evaluations
     evaluations: int = 5_000_000  # about ten thousand turns of a chaotic orbit
     bound: float = 1e150  # a state beyond it has blown up; squares overflow soon after
+    together: bool = False  # the starts are so close that the failure of one may stand for all
     exhausted: bool = False
 
     def give_up_if_slow(self, covered: Any, ahead: Any) -> Any:
@@ -62,7 +64,7 @@ def _implicit(rates: Rates, x0: np.ndarray, t: np.ndarray, atol: np.ndarray, eff
     try:
         return _lsoda(rates, x0, t, atol, effort), np.full(len(x0), np.inf)
     except _Failed as failure:
-        if len(x0) == 1:
+        if len(x0) == 1 or effort.together:
             return _up_to_failure(rates, x0, t, atol, effort, *failure.args)
     alone = []
     for x, tolerance in zip(x0, atol):
@@ -75,7 +77,7 @@ def _up_to_failure(
     rates: Rates, x0: np.ndarray, t: np.ndarray, atol: np.ndarray, effort: Effort, reached: float, spent: int
 ) -> Solution:
     """odeint returns nothing of use from a failed run, so this runs it again, to the last time before the failure."""
-    values = np.full((1, len(t), x0.shape[1]), np.nan)
+    values = np.full((len(x0), len(t), x0.shape[1]), np.nan)
     values[:, 0] = x0
     # LSODA accepts a step that gave NaN. A huge rate instead has it find the edge of the domain, or keep inside it.
     walled = (lambda s, x: np.nan_to_num(rates(s, x), nan=effort.bound)) if np.isnan(reached) else rates
@@ -87,7 +89,7 @@ def _up_to_failure(
             break
         except _Failed as failure:
             reached = t[rows // 2] if np.isnan(failure.args[0]) else min(failure.args[0], t[rows - 1])
-    return values, np.array([reached])
+    return values, np.full(len(x0), reached)
 
 
 def _lsoda(rates: Rates, x0: np.ndarray, t: np.ndarray, atol: np.ndarray, effort: Effort) -> np.ndarray:
@@ -161,7 +163,7 @@ def _explicit(
         strikes = np.where((stability > 1) & (t[-1] - s > STIFF_STEPS * h), strikes + 1, 0)
         s, y, f = after, np.where(good, new, y), np.where(good, end, f)
         h = h * np.clip(0.9 * error**-0.125, 0.2, 10)
-        effort.evaluations -= 4 * len(k)  # a batch's evaluation takes the time of several of one start
+        effort.evaluations -= BATCH_COST * len(k)
         effort.exhausted |= effort.evaluations < 0
         going = s < t[-1]
         failed = going & ((h <= STALLED * s / CHECK_EVERY) | (np.abs(y).max(axis=0) > effort.bound))

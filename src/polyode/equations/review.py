@@ -40,12 +40,9 @@ def review(equations: Equations, data: Trajectories) -> Equations:
     return replace(equations, doubts=(*equations.doubts, Doubt("blow-up", message)))
 
 
-def with_ladder(equations: Equations, rungs: Sequence[Equations], data: Trajectories) -> Equations:
-    """Adds the simulation error, if it is lacking, and the alternatives by size, of which `equations` is one."""
-    known = equations.simulation_error
-    chosen = replace(
-        equations, simulation_error=score(equations, data).error if known is None else known, alternatives=()
-    )
+def with_ladder(equations: Equations, error: float, rungs: Sequence[Equations], data: Trajectories) -> Equations:
+    """Adds its simulation `error`, and the alternatives by size, of which `equations` is one."""
+    chosen = replace(equations, simulation_error=error, alternatives=())
     others = [
         replace(review(rung, data), simulation_error=score(rung, data).error)
         for rung in rungs

@@ -10,7 +10,7 @@ from scipy import fft
 from polyode.data.trajectories import Trajectories
 from polyode.equations.inputs import knots
 from polyode.equations.simulation import known_start
-from polyode.equations.starts import Record, Simulator, fit_start, follow
+from polyode.equations.starts import Record, Simulator, follow, from_best_start
 from polyode.errors import InputError
 
 # Limits that keep scoring to seconds. A memory is the time in which the data's autocorrelation halves.
@@ -90,8 +90,7 @@ def spaced(count: int, most: int) -> np.ndarray:
 
 def _run(model: Simulator, index: int, record: Record, guesses: list[np.ndarray], known: np.ndarray) -> Run:
     first = _first_row(model, record, guesses[0] if guesses else np.zeros(len(known)))
-    start = fit_start(model, record, [*guesses, first], known)
-    return Run(index, record, follow(model, start[None], record)[0])
+    return Run(index, record, from_best_start(model, record, [*guesses, first], known))
 
 
 def _first_row(model: Simulator, record: Record, default: np.ndarray) -> np.ndarray:

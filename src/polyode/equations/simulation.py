@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,14 +11,13 @@ from jaxtyping import Float
 from polyode.data.names import listing
 from polyode.data.signals import Signal, as_floats, as_signal
 from polyode.equations.field import NumpyField
-from polyode.equations.inputs import RESTART, Inputs, knots, pieces
-from polyode.equations.integration import Effort, Rates, Solution, integrate, raise_lsoda_failures
+from polyode.equations.inputs import RESTART, Course, Field, knots
+from polyode.equations.integration import Effort, Solution, integrate, raise_lsoda_failures
+from polyode.equations.picard import Picard
 from polyode.errors import DoubtWarning, InputError
 
 if TYPE_CHECKING:
     from polyode.equations.result import Equations
-
-Field = Callable[[Any, np.ndarray, Any], np.ndarray]  # (t, x, u): x is (state,) or (state, start), and u likewise
 
 FLOOR = 1e-2  # the share of a state's size below which its error is held absolutely; rounding forbids much less
 DEPTH = 1e-20  # a further factor for a state that cannot cross zero
@@ -57,27 +55,31 @@ def solve(
     field: Field, x0: Float[np.ndarray, "start state"], t: np.ndarray, signal: Signal | None, effort: Effort
 ) -> Solution:
     """The values, and the time at which each start failed, or infinity. Checks nothing and never warns."""
-    direction = -1.0 if t[-1] < t[0] else 1.0
-    elapsed, order = np.unique(direction * (t - t[0]), return_inverse=True)
+    course = Course(signal, float(t[0]), -1.0 if t[-1] < t[0] else 1.0, abs(float(t[-1] - t[0])))
+    elapsed, order = np.unique(np.abs(t - t[0]), return_inverse=True)
     values = np.full((len(x0), len(elapsed), x0.shape[1]), np.nan)
     values[:, 0] = x0
     reached, live, x = np.full(len(x0), np.inf), np.arange(len(x0)), x0
+    edges, picard, done = course.edges, Picard(field, course, effort), 0
     with np.errstate(all="ignore"), warnings.catch_warnings():
         raise_lsoda_failures()
         atol = effort.tolerance * FLOOR * _sizes(field, x0, t, signal)
-        for begin, end, inputs in pieces(signal, t[0], direction, elapsed[-1]) if elapsed[-1] else ():
+        while done < len(edges) - 1 and len(live):
+            path = picard.cross(x, done, atol)
+            begin, done = float(edges[done]), done + (len(path.edges) - 1 if path else 1)
+            end = float(edges[done])
             low, high = elapsed.searchsorted((begin, end), side="right")
-            times = np.concatenate([[begin], elapsed[low:high], [] if elapsed[high - 1] == end else [end]]) - begin
-            # LSODA refuses a first output within rounding of the start, as when samples and `t` differ in a last bit.
-            times[1:] = np.maximum(times[1:], 1e-15 * end)
-            piece, stop = integrate(_rates(field, t[0] + direction * begin, direction, inputs), x, times, atol, effort)
-            values[live, low:high], x = piece[:, 1 : 1 + high - low], piece[:, -1]
-            if stop.min() < np.inf:
-                reached[live], going = begin + stop, np.isinf(stop)
-                live, x, atol = live[going], x[going], atol[going]
-                if not len(live):
-                    break
-    return values[:, order] if len(elapsed) < len(t) else values, t[0] + direction * reached
+            times = np.concatenate([[begin], elapsed[low:high], [] if elapsed[high - 1] == end else [end]])
+            if path:
+                piece = path(times)
+            else:
+                # LSODA refuses an output within rounding of the start, as when samples and `t` differ in a last bit.
+                times = np.r_[0.0, np.maximum(times[1:] - begin, 1e-15 * end)]
+                piece, stop = integrate(course.rates(field, begin, end), x, times, atol, effort)
+                reached[live] = begin + stop
+            values[live, low:high], going = piece[:, 1 : 1 + high - low], np.isinf(reached[live])
+            live, x, atol = live[going], piece[going, -1], atol[going]
+    return values[:, order] if len(elapsed) < len(t) else values, course.time(reached)
 
 
 def _sizes(field: Field, x0: np.ndarray, t: np.ndarray, signal: Signal | None) -> np.ndarray:
@@ -91,19 +93,6 @@ def _sizes(field: Field, x0: np.ndarray, t: np.ndarray, signal: Signal | None) -
     fallback = np.where(size > 0, size, np.inf).min(axis=0)
     size = np.where(size > 0, size, np.where(np.isfinite(fallback), fallback, DEPTH)).T
     return np.maximum(size * np.where(getattr(field, "proportional", False), DEPTH, 1.0), 1e-250)
-
-
-def _rates(field: Field, start: float, direction: float, inputs: Inputs | None) -> Rates:
-    if inputs is None and direction > 0:
-        return lambda s, x: field(start + s, x, None)
-
-    def rates(s: Any, x: np.ndarray) -> np.ndarray:
-        u = inputs(s) if inputs else None
-        if u is not None and x.ndim > 1:
-            u = u.reshape(len(u), -1) + np.zeros(x.shape[1])
-        return field(start + s, x, u) if direction > 0 else -field(start - s, x, u)
-
-    return rates
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Float
@@ -19,8 +19,12 @@ from polyode.errors import DoubtWarning
 NUDGE = 1e-6  # of a state's size, for derivatives by differences
 CHAOS = 0.1  # once a nudge grows to this share of the data's spread, a longer record cannot refine the start
 RUNAWAY = 1e6  # a state this many times the size of the data has blown up
-FIT_ROWS = 20_000  # more rows than this are thinned: they would barely move a start
-ITERATIONS = 12  # for one length of record; a good guess needs two
+FORGOTTEN = 1e-3  # nor can it once every nudge has shrunk to this share of the least that any reached
+FIT_VALUES = 2_000_000  # rows × states²; more are thinned, since they would barely move a start
+ITERATIONS = 12  # on the shortest part of a record; a good guess needs two
+REFINEMENTS = 4  # on each longer part. A model that needs more does not follow the data from any start
+WORSE = 1.5  # a mean squared error that grows by this factor with the record's length is not just noise
+HIDDEN_MEMORIES = 24  # four turns of an oscillation
 GAIN = 1e-3  # a step that promises a smaller share of the squared error is not taken
 
 
@@ -63,82 +67,108 @@ class Record:
         return np.nan_to_num(np.square(self.residuals(simulated)).sum(axis=(-2, -1)), nan=np.inf, posinf=np.inf)
 
 
-def attempt(
-    model: Simulator, x0: Float[np.ndarray, "start state"], t: np.ndarray, signal: Signal | None, effort: Effort
+class Trial(NamedTuple):
+    """A start's simulation over a record."""
+
+    simulated: Float[np.ndarray, "time state"]
+    cost: float
+    final: bool = False  # a longer record cannot refine the start: it is too sensitive to it, or has forgotten it
+
+    @property
+    def start(self) -> Float[np.ndarray, " state"]:
+        return self.simulated[0]
+
+    @property
+    def mean_cost(self) -> float:
+        return self.cost / len(self.simulated)
+
+
+def follow(
+    model: Simulator, x0: Float[np.ndarray, "start state"], record: Record, together: bool = False
 ) -> Float[np.ndarray, "start time state"]:
-    """A simulation that fails in silence, with NaN."""
-    if isinstance(model, Equations) and not model.static:
-        return solve(NumpyField(model), x0, t, signal, effort)[0]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DoubtWarning)
-        return np.reshape(model.simulate(x0, t, signal), (-1, len(t), x0.shape[1]))
-
-
-def follow(model: Simulator, x0: Float[np.ndarray, "start state"], record: Record) -> np.ndarray:
-    """Simulates over a record's times, with an effort in proportion to what the record shows."""
+    """Simulates over a record's times, with an effort in proportion to what the record shows. Fails in silence."""
+    if not isinstance(model, Equations) or model.static:
+        with warnings.catch_warnings(action="ignore", category=DoubtWarning):
+            return np.reshape(model.simulate(x0, record.times, record.signal), (-1, len(record.times), x0.shape[1]))
     size = max(np.nanmax(np.abs(record.values), initial=0), record.spread.max(), np.abs(x0).max())
     restarts = np.diff(knots(record.signal).searchsorted(record.times[[0, -1]])).item()
     evaluations = 50_000 + 2000 * len(record.times) // record.memory + RESTART * restarts
     bound = np.inf if model.hidden else RUNAWAY * size  # hidden states have units of their own
-    return attempt(model, x0, record.times, record.signal, Effort(1e-10, evaluations, min(bound, Effort.bound)))
+    effort = Effort(1e-10, evaluations, min(bound, Effort.bound), together)
+    return solve(NumpyField(model), x0, record.times, record.signal, effort)[0]
 
 
-def fit_start(model: Simulator, record: Record, guesses: Sequence[np.ndarray], known: np.ndarray) -> np.ndarray:
+def from_best_start(
+    model: Simulator, record: Record, guesses: Sequence[np.ndarray], known: np.ndarray
+) -> Float[np.ndarray, "time state"]:
     """Fits ever longer parts of the record, since from a poor start a long one has many minima.
 
     `known` holds the states that are not to be fitted, and NaN for the others.
     """
     free = np.isnan(known)
-    candidates = np.where(free, guesses, known)
-    best, sensitive = candidates[0], False
+    candidates = np.unique(np.where(free, guesses, known), axis=0)
+    if not free.any():
+        return follow(model, candidates, record)[0]
     lengths = [len(record.times)]
     while lengths[0] // 4 >= max(4 * record.memory, 2 * len(known)):
         lengths.insert(0, lengths[0] // 4)
-    for length in lengths if free.any() else ():
-        part = record.rows(0, length, 1 + length // FIT_ROWS)
-        if sensitive and length < lengths[-1]:
-            continue
-        rivals = np.unique(np.vstack([best, candidates]), axis=0)
-        if len(rivals) > 1:
-            best = rivals[part.cost(follow(model, rivals, part)).argmin()]
-        if not sensitive:
-            best, sensitive = _gauss_newton(model, part, best, free)
-    return best
+    first, *longer = (record.rows(0, length, 1 + length * len(known) ** 2 // FIT_VALUES) for length in lengths)
+    start = _best_of(model, first, candidates).start if len(candidates) > 1 else candidates[0]
+    best = _gauss_newton(model, first, start, free, ITERATIONS)
+    for part in longer:
+        if best.final:
+            return _best_of(model, record, np.vstack([best.start, candidates])).simulated
+        shorter, best = best, _gauss_newton(model, part, best.start, free, REFINEMENTS)
+        # A guess that was made with the whole record in view may lose on its beginning, and win now.
+        if best.mean_cost > WORSE * shorter.mean_cost and (guess := _best_of(model, part, candidates)).cost < best.cost:
+            best = _gauss_newton(model, part, guess.start, free, REFINEMENTS)
+    return best.simulated if len(best.simulated) == len(record.times) else follow(model, best.start[None], record)[0]
+
+
+def _best_of(model: Simulator, record: Record, starts: Float[np.ndarray, "start state"]) -> Trial:
+    simulated = follow(model, starts, record)
+    costs = record.cost(simulated)
+    return Trial(simulated[costs.argmin()], float(costs.min()))
 
 
 def _gauss_newton(
-    model: Simulator, record: Record, x: np.ndarray, free: np.ndarray, retreat: bool = True
-) -> tuple[np.ndarray, bool]:
-    """The best start near `x`, and whether the record is too sensitive to it for derivatives to hold."""
-    sizes = record.spread
-    if model.hidden:
-        reach = np.nan_to_num(np.abs(follow(model, x[None], record)[0, :, len(sizes) :])).max(axis=0)
+    model: Simulator, record: Record, x: np.ndarray, free: np.ndarray, iterations: int, retreat: bool = True
+) -> Trial:
+    """The best start near `x`."""
+    sizes, best, step, failures = record.spread, None, np.zeros(len(x)), 0
+    if model.hidden:  # their sizes show within a few turns
+        early = follow(model, x[None], record.rows(0, HIDDEN_MEMORIES * record.memory))
+        reach = np.nan_to_num(np.abs(early[0, :, len(sizes) :])).max(axis=0)
         sizes = np.r_[sizes, np.where(reach > 0, reach, sizes.mean())]
-    best, least, step, failures = x, np.inf, np.zeros(len(x)), 0
-    for _ in range(ITERATIONS):
-        x = best + step
+    for _ in range(iterations):
+        x = best.start + step if best else x
         nudges = np.diag(NUDGE * np.maximum(np.abs(x), 1e-3 * sizes))[free]
-        simulated = follow(model, np.vstack([x, x + nudges]), record)
-        cost = float(record.cost(simulated[0]))
-        alive = int(np.isfinite(simulated[0, :, 0]).sum())
-        if cost == least == np.inf and not step.any() and retreat and alive > 1:
-            # The guess blows up. What it simulated until then may still show a start that does not.
-            step = _gauss_newton(model, record.rows(0, alive), x, free, retreat=False)[0] - x
-        elif not cost < least:
+        simulated = follow(model, np.vstack([x, x + nudges]), record, together=True)
+        trial = Trial(simulated[0], float(record.cost(simulated[0])))
+        if best and not trial.cost < best.cost:
             step, failures = step / 4, failures + 1
-            if failures > 3 or not step.any():
+            if failures > 3:
                 break
-        if not cost < least:
             continue
-        best, least = x, cost
+        best = trial
+        if trial.cost == np.inf:
+            # The guess blows up. What it simulated until then may still show a start that does not.
+            if retreat and (alive := int(np.isfinite(trial.simulated[:, 0]).sum())) > 1:
+                step = _gauss_newton(model, record.rows(0, alive), x, free, iterations, retreat=False).start - x
+            if step.any():
+                continue
+            break
         residuals = record.residuals(simulated).reshape(len(simulated), -1)
         jacobian = (residuals[1:] - residuals[0]).T
         if not np.abs(jacobian).max() < CHAOS * max(1, np.abs(residuals[0]).max()):
-            return best, True
+            return trial._replace(final=True)
+        apart = np.abs((simulated[1:] - simulated[0]) / sizes)
+        best = trial._replace(final=bool(apart[:, -1].max() < FORGOTTEN * apart.max(axis=(1, 2)).min()))
         norms = np.linalg.norm(jacobian, axis=0)
         jacobian /= np.where(norms > 0, norms, 1)
         move = np.linalg.lstsq(jacobian, -residuals[0], rcond=1e-5)[0]
-        if np.square(jacobian @ move).sum() < max(GAIN * cost, 1e-18 * len(jacobian)):
+        if np.square(jacobian @ move).sum() < max(GAIN * trial.cost, 1e-18 * len(jacobian)):
             break
         step = move / np.where(norms > 0, norms, 1) @ nudges
-    return best, False
+    assert best is not None
+    return best
