@@ -4,8 +4,10 @@ from itertools import islice
 
 import numpy as np
 
+from polyode.data.units import root_mean_square
+from polyode.fitting.latent.estimation import estimate, first_noise
 from polyode.fitting.latent.gauss_newton import Point, descend
-from polyode.fitting.latent.settling import ROUNDS, stiffen
+from polyode.fitting.latent.settling import stiffen
 from polyode.fitting.problem import Problem
 from polyode.fitting.state import Contender
 from polyode.fitting.terms.moves import Subset
@@ -15,6 +17,8 @@ from polyode.fitting.terms.subsets import NEAR
 BELOW = 3  # sizes on the ladder under the chosen one; one more lies above it
 RIVALS = 3
 FAR = 60.0  # a size whose best scores this much worse than the chosen model gets one quick refit
+ASTRAY = 0.5  # one that is worse by this much for each measurement leaves the data, as one solution
+DRIFT = 0.1  # the share of each step's rise that such a model is taken to miss
 WILD = 100.0  # a coefficient this many times the chosen model's largest marks a model that only absorbs the data
 
 
@@ -28,9 +32,9 @@ def rungs(problem: Problem, best: Contender) -> list[tuple[Point, float]]:
     refits: dict[Subset, tuple[Point, float]] = {own: (near.point, 0.0)}
     largest = WILD * max(np.abs(best.fit.theta).max(initial=0), 1 / WILD)
 
-    def evidence(subset: Subset, close: bool = True) -> float:
+    def evidence(subset: Subset, rough: Neighbourhood | None = None) -> float:
         if subset not in refits:
-            point = near.refit(subset, rounds=ROUNDS if close else 1)
+            point = _roughly_fitted(rough.proposal(subset)) if rough else near.refit(subset)
             tame = np.abs(point.fit.theta).max(initial=0) < largest
             refits[subset] = point, (near.score - best.yardstick.score(problem, point.result)) / 2 if tame else -np.inf
         return refits[subset][1]
@@ -45,17 +49,39 @@ def rungs(problem: Problem, best: Contender) -> list[tuple[Point, float]]:
             for s in islice(simpler, 1)
             if best.ranked[s] < best.ranked[own] + 2 * NEAR and set(s) <= set(near.columns)
         ]
+    loose = None
     for size in range(max(len(own) - BELOW, min(len(own), 1)), len(own) + 2):
         if size == len(own):
             continue
-        scores = {subset: score for subset, score in near.ranked(size).items() if len(subset) == size}
-        close = min(scores.values(), default=np.inf) < near.score + FAR
-        tame = (subset for subset in islice(scores, RIVALS + 1) if np.isfinite(evidence(subset, close)))
-        chosen += sorted(islice(tame, RIVALS if close and size < len(own) else 1), key=evidence)[-1:]
+        scores = _of_size(near, size)
+        lag = min(scores.values(), default=np.inf) - near.score
+        rough = near if lag > FAR else None
+        if rough and lag > ASTRAY * problem.count and size < len(own) and best.fit.noise.tight:
+            rough = loose = loose or _loosened(near)
+            scores = _of_size(loose, size)
+        tame = (subset for subset in islice(scores, RIVALS + 1) if np.isfinite(evidence(subset, rough)))
+        chosen += sorted(islice(tame, 1 if rough or size > len(own) else RIVALS), key=evidence)[-1:]
     # Against a rigid fit a further term may only be following the drift, under which it has already lost.
     most = 0.0 if best.fit.noise.rigid else np.inf
     kept = [refits[subset] for subset in dict.fromkeys(chosen) if subset != own and -np.inf < evidence(subset) < most]
     return [(_as_one_solution(point) if 2 * odds > -FAR else point, odds) for point, odds in kept]
+
+
+def _of_size(near: Neighbourhood, size: int) -> dict[Subset, float]:
+    return {subset: score for subset, score in near.ranked(size).items() if len(subset) == size}
+
+
+def _loosened(near: Neighbourhood) -> Neighbourhood:
+    """With drift, the linear problem also holds for models that are far from the chosen one."""
+    point, problem = near.point, near.point.problem
+    rises = np.diff(point.fit.x.cpu().numpy(), axis=0)[problem.samples.linked]
+    noise = first_noise(problem, DRIFT * root_mean_square(rises) * problem.may_drift)
+    return Neighbourhood.of(point.under(noise), near.columns, near.yardstick)
+
+
+def _roughly_fitted(point: Point) -> Point:
+    """Its noise comes first: under the chosen model's, Gauss-Newton would struggle to fit a much poorer one."""
+    return descend(estimate(point).restepped()) if point.cost < np.inf else point
 
 
 def _as_one_solution(point: Point) -> Point:

@@ -11,7 +11,7 @@ from polyode.fitting.families import Columns
 from polyode.fitting.latent.gauss_newton import Point, descend
 from polyode.fitting.latent.linear import least_squares
 from polyode.fitting.latent.noise import misfit
-from polyode.fitting.latent.settling import ROUNDS, settle
+from polyode.fitting.latent.settling import settle
 from polyode.fitting.terms.evidence import Yardstick, inflation_of
 from polyode.fitting.terms.moves import Selection, Subset
 from polyode.fitting.terms.regression import Regression
@@ -111,15 +111,19 @@ class Neighbourhood:
             leader = versions[0] if near and near[0] == next(iter(scores)) else leader
         return seeds
 
-    def refit(self, subset: Subset, score: float = np.inf, rounds: int = ROUNDS) -> Point:
-        """The model in full, with its own noise if under the present one it comes near `score`."""
+    def proposal(self, subset: Subset) -> Point:
+        """The model as the linear problem has it, under the present noise."""
         problem, active = self.point.problem, np.array(subset, dtype=int)
         theta = least_squares(self.design[:, self.places(subset)], self.target, signs=problem.family.signs[active])
-        fit = replace(self.point.fit, active=active, theta=theta, ridge=0.0)
-        hopeless = (score + MARGIN - self.yardstick.price(problem, active)) * self.yardstick.inflation
-        point = Point.at(problem, fit, self.point.weights)
-        point = descend(point.restepped() if point.cost == np.inf else point, 12, hopeless=hopeless + 4 * MARGIN)
-        return settle(point, rounds) if point.result.deviance < hopeless else point
+        point = Point.at(problem, replace(self.point.fit, active=active, theta=theta, ridge=0.0), self.point.weights)
+        return point.restepped() if point.cost == np.inf else point
+
+    def refit(self, subset: Subset, score: float = np.inf) -> Point:
+        """The model in full, with its own noise if under the present one it comes near `score`."""
+        point = self.proposal(subset)
+        hopeless = (score + MARGIN - self.yardstick.price(point.problem, point.fit.active)) * self.yardstick.inflation
+        point = descend(point, 12, hopeless=hopeless + 4 * MARGIN)
+        return settle(point) if point.result.deviance < hopeless else point
 
     def thinned(self, goal: int) -> Point | None:
         """The dense point, halfway down to `goal` terms: for when the linear problem cannot see that far."""
