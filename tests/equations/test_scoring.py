@@ -77,7 +77,7 @@ def test_a_growing_model_starts_low_enough():
     assert score(equations("x", {("x", (1,)): 1.5}), data).error == pytest.approx(best, rel=1e-3)
 
 
-@pytest.mark.parametrize(("rate", "most"), [(-0.3, 1.5), (0.3, 12)], ids=["forgets its start", "blows up"])
+@pytest.mark.parametrize(("rate", "most"), [(-0.3, 1), (0.3, 5)], ids=["forgets its start", "blows up"])
 def test_a_long_record_is_simulated_only_a_few_times(rate, most, monkeypatch):
     t, u = np.arange(3000) / 10, np.random.default_rng(0).normal(size=3000)
     values = lag().simulate([1], t, u)
@@ -85,7 +85,7 @@ def test_a_long_record_is_simulated_only_a_few_times(rate, most, monkeypatch):
     model, rows, solve = replace(lag(), coefficients=np.array([[rate, 0.3]])), [], starts.solve
     monkeypatch.setattr(starts, "solve", lambda field, x0, t, *rest: rows.append(len(t)) or solve(field, x0, t, *rest))
     assert (score(model, data).error < 1e-8) == (rate < 0)
-    assert sum(rows) < most * len(t)
+    assert 1 <= rows.count(len(t)) <= most
 
 
 def test_the_blow_up_doubt():

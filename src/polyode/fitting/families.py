@@ -39,7 +39,7 @@ class Family:
         raise NotImplementedError
 
     def effects(self, field: PolynomialRates, path: Sensitivity, columns: Columns) -> Tensor:
-        """d end / dθ, of shape (segment, state, column)."""
+        """d end / dθ, of shape (segment, state, column), for one column or more."""
         raise NotImplementedError
 
     def constants(self, theta: Theta) -> dict[str, float]:
@@ -122,6 +122,16 @@ class LibraryFamily(Family):
         return np.where(theta * self.signs < 0, 0.0, theta) if affine else theta
 
 
+class HeldFamily(Family):
+    """One field, with no parameters: a fit of it moves only the states."""
+
+    def __init__(self, field: PolynomialRates) -> None:
+        self.held, self.signs = field, np.zeros(0, dtype=int)
+
+    def field(self, active: Columns, theta: Theta) -> PolynomialRates:
+        return self.held
+
+
 class FormulaFamily(Family):
     """A given model. θ is all its constants, in the user's units, and they may enter in any way."""
 
@@ -169,8 +179,6 @@ class FormulaFamily(Family):
         )
 
     def effects(self, field: PolynomialRates, path: Sensitivity, columns: Columns) -> Tensor:
-        if not len(columns):
-            return path.end.new_zeros(*path.end.shape, 0)
         pushes, direction, constant = self._pushes
         named = self.variables.named(path.points, path.drive, field.constants)
         profiles = torch.stack([filled(push(named), path.points) for push in pushes])

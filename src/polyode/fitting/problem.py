@@ -1,6 +1,6 @@
 """Everything about a fit that does not change while it runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -36,6 +36,7 @@ class Problem:
     pieces: tuple[Rows, ...]
     stride: int  # this many pieces interleave over the same times
     network: "PiNet | None" = None
+    first: "Problem | None" = None  # of a further piece: the problem of the first
 
     @classmethod
     def build(
@@ -55,6 +56,10 @@ class Problem:
         samples = Samples(pieces[0], data, model.variables, units, device)
         return cls(data, model, method or Method(), family, samples, pieces, stride, network)
 
+    def piece(self, number: int) -> "Problem":
+        samples = Samples(self.pieces[number], self.data, self.model.variables, self.units, self.samples.device)
+        return replace(self, samples=samples, first=self)
+
     @property
     def units(self) -> Units:
         return self.samples.units
@@ -66,7 +71,7 @@ class Problem:
 
     @cached_property
     def smooth(self) -> Smooth:
-        return smooth(self.samples, self.model.variables)
+        return smooth(self.samples, self.model.variables, self.first and self.first.smooth)
 
     @cached_property
     def count(self) -> int:

@@ -20,23 +20,26 @@ class Smooth:
     x: Float[np.ndarray, "node state"]
     level: Float[np.ndarray, " state"]  # the scatter about it
     suspects: Bool[np.ndarray, "node state"]  # lone spikes, left out
+    penalties: Float[np.ndarray, " state"]
 
 
-def smooth(samples: Samples, variables: Variables) -> Smooth:
-    """Whittaker's smoother, with each state's penalty chosen by its marginal likelihood."""
+def smooth(samples: Samples, variables: Variables, like: Smooth | None = None) -> Smooth:
+    """Whittaker's smoother. Each state's penalty is that of `like`, or else chosen by its marginal likelihood."""
     filled = _fill_gaps(samples)
     window = neighbours(samples.run, 4)
     change = np.abs(np.diff(filled[window], axis=1))
     pace = np.sort(change, axis=1)[:, 4] + np.median(change[:, 4], axis=0) / 2
     middle = np.sort(filled[window[:, 2:-2]], axis=1)[:, 2]
     suspects = (np.abs(filled - middle) > SPIKE * pace) & (pace > 0)
-    x, level = _whittaker(samples, np.where(suspects, middle, filled), np.where(suspects, 0.0, samples.counts))
+    values, counts = np.where(suspects, middle, filled), np.where(suspects, 0.0, samples.counts)
+    choices = like.penalties[:, None] if like else np.tile(PENALTIES, (values.shape[1], 1))
+    x, level, penalties = _whittaker(samples, values, counts, choices)
     for hidden, state in enumerate(variables.rate_of, len(variables.states) - len(variables.rate_of)):
         ratio = samples.units.states[state] / samples.units.states[hidden]
         before, after = window[:, 3], window[:, 5]
         span = samples.t[after] - samples.t[before]
         x[:, hidden] = ratio * (x[after, state] - x[before, state]) / np.where(span > 0, span, np.inf)
-    return Smooth(x, level, suspects)
+    return Smooth(x, level, suspects, penalties)
 
 
 def neighbours(run: Int[np.ndarray, " node"], reach: int) -> Int[np.ndarray, "node window"]:
@@ -62,7 +65,9 @@ def _fill_gaps(samples: Samples) -> Float[np.ndarray, "node state"]:
     return np.nan_to_num(np.where(np.isnan(between), np.fmax(left, right), between), nan=1.0)
 
 
-def _whittaker(samples: Samples, y: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _whittaker(
+    samples: Samples, y: np.ndarray, counts: np.ndarray, choices: Float[np.ndarray, "state penalty"]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Minimises Σ counts (x - y)² + λ |Dx|², where D's rows are divided differences of unit length."""
     nodes = len(y)
     start = np.flatnonzero(samples.run[ORDER:] == samples.run[:-ORDER])
@@ -75,22 +80,26 @@ def _whittaker(samples: Samples, y: np.ndarray, counts: np.ndarray) -> tuple[np.
     for j in range(ORDER + 1):
         band[start + j, : ORDER + 1 - j] += rows[:, j, None] * rows[:, j:]
 
-    x, level = y.copy(), np.zeros(y.shape[1])
-    for state, (values, count) in enumerate(zip(y.T, counts.T)):
+    x, level, chosen = y.copy(), np.zeros(y.shape[1]), choices[:, 0].copy()
+    for state, (values, count, penalties) in enumerate(zip(y.T, counts.T, choices)):
         freedom = np.count_nonzero(count) - (nodes - len(start))
         if freedom < 1:
             continue
         # All penalties in one banded solve, for the correction to the values.
         weight, rough = count + UNSEEN, (rows * values[stencil]).sum(axis=1)
         pull = np.bincount(stencil.ravel(), (rows * rough[:, None]).ravel(), nodes)
-        system = PENALTIES[:, None, None] * band
+        system = penalties[:, None, None] * band
         system[:, :, 0] += weight
-        factor, shift, failed = dpbsv(system.reshape(-1, ORDER + 1).T, np.outer(PENALTIES, pull).ravel(), lower=1)
+        factor, shift, failed = dpbsv(system.reshape(-1, ORDER + 1).T, np.outer(penalties, pull).ravel(), lower=1)
         if failed:
             continue
         shift = shift.reshape(-1, nodes)
-        misfit = shift**2 @ weight + PENALTIES * ((rough - (rows * shift[:, stencil]).sum(axis=2)) ** 2).sum(axis=1)
-        logdet = 2 * np.log(factor[0]).reshape(-1, nodes).sum(axis=1) - len(start) * np.log(PENALTIES)
+        misfit = shift**2 @ weight + penalties * ((rough - (rows * shift[:, stencil]).sum(axis=2)) ** 2).sum(axis=1)
+        logdet = 2 * np.log(factor[0]).reshape(-1, nodes).sum(axis=1) - len(start) * np.log(penalties)
         best = np.argmin(freedom * np.log(misfit + 1e-300) + logdet)
-        x[:, state], level[state] = values - shift[best], np.sqrt(misfit[best] / freedom)
-    return x, level
+        x[:, state], level[state], chosen[state] = (
+            values - shift[best],
+            np.sqrt(misfit[best] / freedom),
+            penalties[best],
+        )
+    return x, level, chosen

@@ -13,7 +13,10 @@ def solve_block_tridiagonal(
     below: Float[Tensor, "node-1 state state"],
     right: Float[Tensor, "node state column"],
 ) -> tuple[Float[Tensor, "node state column"], Float[Tensor, ""]]:
-    """The solution and the log-determinant, which is not finite if the matrix is not positive definite."""
+    """The solution and the log-determinant, which is not finite if the matrix is not positive definite.
+
+    `right` may be overwritten.
+    """
     small = right.is_cpu and right.shape[1] * right.shape[2] <= BANDED_WORK
     return (banded_cholesky if small else cyclic_reduction)(diagonal, below, right)
 
@@ -41,12 +44,12 @@ def cyclic_reduction(diagonal: Tensor, below: Tensor, right: Tensor) -> tuple[Te
         return whiten.mT @ own, logdet
     kept, inner = nodes // 2, (nodes - 1) // 2  # the odd nodes, and those of them with an even node on both sides
     to_next, to_previous = whiten[:kept] @ below[::2].mT, whiten[1:] @ below[1::2]
-    schur, reduced = diagonal[1::2] - to_next.mT @ to_next, right[1::2] - to_next.mT @ own[:kept]
-    schur[:inner] -= to_previous.mT @ to_previous
-    reduced[:inner] -= to_previous.mT @ own[1:]
+    schur = torch.baddbmm(diagonal[1::2], to_next.mT, to_next, alpha=-1)
+    reduced = torch.baddbmm(right[1::2], to_next.mT, own[:kept], alpha=-1)
+    schur[:inner].baddbmm_(to_previous.mT, to_previous, alpha=-1)
+    reduced[:inner].baddbmm_(to_previous.mT, own[1:], alpha=-1)
     odd, rest = cyclic_reduction(schur, -to_next[1:].mT @ to_previous[: kept - 1], reduced)
-    own[:kept] -= to_next @ odd
-    own[1:] -= to_previous @ odd[:inner]
-    solution = torch.empty_like(right)
-    solution[::2], solution[1::2] = whiten.mT @ own, odd
-    return solution, logdet + rest
+    own[:kept].baddbmm_(to_next, odd, alpha=-1)
+    own[1:].baddbmm_(to_previous, odd[:inner], alpha=-1)
+    right[::2], right[1::2] = whiten.mT @ own, odd
+    return right, logdet + rest

@@ -17,6 +17,8 @@ from polyode.solvers.radau import state_jacobian
 from polyode.solvers.segments import Rates, Segments, Substeps
 from polyode.solvers.tableaus import Tableau
 
+CHUNK_VALUES = 2**17  # of the effects that a CPU sums at a time; they stay in the cache
+
 
 @dataclass(frozen=True)
 class Sensitivity:
@@ -37,14 +39,19 @@ class Sensitivity:
     ) -> Float[Tensor, "segment state column"]:
         """d end / dε, when ε times a column's direction times its profile is added to the field."""
         stages, substeps, states, _ = self.response.shape
-        responses = self.response.permute(0, 3, 2, 1).reshape(stages, states, -1)
-        total = profiles.new_zeros(len(direction), states, substeps)
-        for response, weights in zip(responses, profiles.view(-1, stages, 1, substeps).unbind(1)):
-            total.addcmul_(torch.mm(direction, response).view_as(total), weights.index_select(0, profile_of))
-        total = total.permute(2, 1, 0).contiguous()
-        if self.owner is None:
-            return total
-        return total.new_zeros(len(self.end), *total.shape[1:]).index_add_(0, self.owner, total)
+        profiles, columns = profiles.view(-1, stages, 1, substeps), len(direction)
+        effects = profiles.new_zeros(len(self.end), states, columns)
+        chunk = CHUNK_VALUES // max(states * columns, 1) + 1 if profiles.is_cpu else substeps
+        for part in (slice(first, first + chunk) for first in range(0, substeps, chunk)):
+            responses = self.response[:, part].permute(0, 3, 2, 1).flatten(2)
+            total = profiles.new_zeros(columns, states, responses.shape[2] // states)
+            for response, weights in zip(responses, profiles[..., part].index_select(0, profile_of).unbind(1)):
+                total.addcmul_(torch.mm(direction, response).view_as(total), weights)
+            if self.owner is None:
+                effects[part] = total.permute(2, 1, 0)
+            else:
+                effects.index_add_(0, self.owner[part], total.permute(2, 1, 0).contiguous())
+        return effects
 
 
 def sensitivity(

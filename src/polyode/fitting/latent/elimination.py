@@ -11,6 +11,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from polyode.fitting.latent.linear import triangular
 from polyode.fitting.latent.noise import Weights
 from polyode.fitting.samples import Samples
 from polyode.solvers.block_tridiagonal import solve_block_tridiagonal
@@ -37,25 +38,29 @@ def eliminate(
     probes: Float[Tensor, "residual state probe"] | None = None,
 ) -> Reduction:
     """`probes` are further targets, already weighted, that are fitted by the states alone."""
-    rows, last = len(samples.y), effects.shape[2]
+    rows, last, extra = len(samples.y), effects.shape[2], 0 if probes is None else probes.shape[2]
     observation, link = weights.held[:, :, None], weights.link[:, :, None]
+    # The work is done in place, since fresh memory for arrays this large costs more than the arithmetic.
+    residuals = x.new_empty(rows + len(link), x.shape[1], last + 1 + extra)
+    right = x.new_zeros(*x.shape, residuals.shape[2])
+
     # The weighted targets, of which the effects ask nothing at the measurements.
-    asked = ((samples.y - samples.at_rows(x)) * weights.observation)[:, :, None]
-    pushed = torch.cat([effects, (path.end - x[1:])[:, :, None]], dim=2) * link
+    asked, pushed = ((samples.y - samples.at_rows(x)) * weights.observation)[:, :, None], residuals[rows:]
+    torch.mul(effects, link, out=pushed[:, :, :last])
+    torch.mul(path.end - x[1:], weights.link, out=pushed[:, :, last])
     if probes is not None:
         asked = torch.cat([asked, probes[:rows] * (observation > 0)], dim=2)
-        pushed = torch.cat([pushed, probes[rows:] * (link > 0)], dim=2)
-
+        torch.mul(probes[rows:], link > 0, out=pushed[:, :, last + 1 :])
     carry = link * path.transition
-    right = _normal_right(carry, link, pushed)
+    torch.mul(pushed, link, out=right[1:])
+    _subtract_product(right[:-1], carry.mT, pushed)
     right[:, :, last:] += samples.sum_by_node(observation * asked)
     shifts, logdet = solve_block_tridiagonal(*normal_matrix(weights, path), right)
 
-    residuals = x.new_empty(rows + len(link), *right.shape[1:])
     torch.mul(samples.at_rows(shifts), observation, out=residuals[:rows])[:, :, last:] -= asked
-    torch.mul(shifts[1:], link, out=residuals[rows:]).sub_(pushed).sub_(block_product(carry, shifts[:-1]))
+    _subtract_product(pushed.neg_().addcmul_(shifts[1:], link), carry, shifts[:-1])
     own = residuals[:, :, : last + 1]
-    triangle = torch.linalg.qr(own.reshape(-1, last + 1), mode="r").R.cpu().numpy()
+    triangle = triangular(own.flatten(0, 1))
     finite = np.isfinite(triangle).all()
     return Reduction(
         triangle, own, shifts[:, :, : last + 1], float(logdet) if finite else np.nan, residuals[:, :, last + 1 :]
@@ -70,18 +75,12 @@ def normal_matrix(weights: Weights, path: Sensitivity) -> tuple[Tensor, Tensor]:
     return diagonal, -pulled
 
 
-def _normal_right(carry: Tensor, link: Tensor, pushed: Tensor) -> Float[Tensor, "node state column"]:
-    right = torch.constant_pad_nd(link * pushed, (0, 0, 0, 0, 1, 0))
-    right[:-1] -= block_product(carry.mT, pushed)
-    return right
-
-
-def block_product(blocks: Float[Tensor, "n state state"], x: Float[Tensor, "n state column"]) -> Tensor:
-    """blocks @ x. On a CPU, a batch of tiny products is several times faster as a sum of broadcast ones."""
+def _subtract_product(
+    total: Tensor, blocks: Float[Tensor, "n state state"], x: Float[Tensor, "n state column"]
+) -> None:
+    """total -= blocks @ x. On a CPU, a batch of tiny products is several times faster as a sum of broadcast ones."""
     if blocks.shape[2] > 4 or not x.is_cpu:
-        return blocks @ x
-    (column, row), *others = zip(blocks.split(1, dim=2), x.split(1, dim=1))
-    total = column * row
-    for column, row in others:
-        total.addcmul_(column, row)
-    return total
+        total.baddbmm_(blocks, x, alpha=-1)
+        return
+    for column, row in zip(blocks.split(1, dim=2), x.split(1, dim=1)):
+        total.addcmul_(column, row, value=-1)

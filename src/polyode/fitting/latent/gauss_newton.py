@@ -53,7 +53,7 @@ class Point:
     def at(cls, problem: Problem, fit: Fit, weights: Weights | None = None) -> "Point":
         field, stepping = problem.family.field(fit.active, fit.theta), fit.stepping
         path = sensitivity(field, fit.x[:-1], problem.samples.segments, stepping.tableau, stepping.substeps)
-        effects = problem.family.effects(field, path, fit.active)
+        effects = _effects(problem, field, path, fit.active)
         return cls(problem, fit, weights or weigh(problem, fit.noise), field, path, effects)
 
     @classmethod
@@ -75,7 +75,7 @@ class Point:
         return self if same else Point.at(self.problem, replace(self.fit, stepping=stepping), self.weights)
 
     def reduced(self, columns: Columns | None = None, probes: Tensor | None = None) -> Reduction:
-        effects = self.effects if columns is None else self.problem.family.effects(self.field, self.path, columns)
+        effects = self.effects if columns is None else _effects(self.problem, self.field, self.path, columns)
         return eliminate(self.problem.samples, self.weights, self.fit.x, self.path, effects, probes)
 
     @cached_property
@@ -121,6 +121,10 @@ class Point:
 
     def _prior(self, theta: Theta) -> float:
         return self.fit.ridge * float(theta @ theta) if self.fit.ridge else 0.0
+
+
+def _effects(problem: Problem, field: PolynomialRates, path: Sensitivity, columns: Columns) -> Tensor:
+    return problem.family.effects(field, path, columns) if len(columns) else path.end.new_zeros(*path.end.shape, 0)
 
 
 def descend(point: Point, trials: int = 20, tolerance: float = 0.3, hopeless: float = np.inf) -> Point:

@@ -1,14 +1,27 @@
-"""Small dense least-squares problems, on the host."""
+"""Dense least-squares problems: reduced to small ones where they lie, and solved on the host."""
 
 import numpy as np
+import torch
 from jaxtyping import Float, Int
+from scipy.linalg.lapack import dtpqrt
+from torch import Tensor
 
 RANK = 1e-13  # a singular value this small is rounding error
+CHUNK_VALUES = 2**16  # of the rows that join R at a time; they stay in the cache
+PANEL = 16  # columns that LAPACK reflects at a time
 
 
-def triangular(matrix: Float[np.ndarray, "row column"]) -> Float[np.ndarray, "_ column"]:
+def triangular(matrix: Float[np.ndarray | Tensor, "row column"]) -> Float[np.ndarray, "_ column"]:
     """R of the QR factorisation: the same least-squares problem, in no more rows than columns."""
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+    if isinstance(matrix, Tensor):
+        return triangular(matrix.numpy()) if matrix.is_cpu else torch.linalg.qr(matrix, mode="r").R.cpu().numpy()
+    rows, columns = matrix.shape
+    if rows <= columns:
+        return np.asarray(np.linalg.qr(matrix, mode="r"))
+    triangle, chunk = np.zeros((columns, columns), order="F"), CHUNK_VALUES // columns + 1
+    for first in range(0, rows, chunk):
+        triangle = dtpqrt(0, min(columns, PANEL), triangle, matrix[first : first + chunk], overwrite_a=1)[0]
+    return triangle
 
 
 def least_squares(

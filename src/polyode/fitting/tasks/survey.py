@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyode.fitting.families import Columns, LibraryFamily
+from polyode.fitting.families import Columns, HeldFamily, LibraryFamily
 from polyode.fitting.latent.estimation import first_noise
-from polyode.fitting.latent.gauss_newton import Point, descend
+from polyode.fitting.latent.gauss_newton import Fit, Point, descend
 from polyode.fitting.latent.linear import least_squares, triangular
 from polyode.fitting.latent.posterior import last_state, outlier_rows, run_limits
 from polyode.fitting.latent.settling import settle
 from polyode.fitting.problem import Problem
-from polyode.fitting.samples import Samples
 from polyode.fitting.state import Contender, FitState, Task, Totals
 from polyode.fitting.terms.moves import Selection
 from polyode.fitting.terms.subsets import best_subsets
@@ -22,30 +21,21 @@ RIVAL_COLUMNS = 12  # of the candidates that came nearest to belonging, this man
 def survey(problem: Problem, state: FitState, task: Task) -> FitState:
     """Fits one more piece, and adds its linear problem to the totals by QR."""
     assert state.best is not None
-    fit, rows, totals = state.best.fit, problem.pieces[task.number], state.totals
+    fit, totals = state.best.fit, state.totals
     if totals is None:
         columns, states = _columns(problem, state.best), len(problem.units.states)
         limits = np.full((2, len(problem.data), states), np.nan)
         totals = Totals(
             columns, np.zeros((0, len(columns) + 1)), 0, limits, np.zeros((states, states)), np.zeros((0, 2), int)
         )
-        piece, point = problem, Point.at(problem, fit)
+        point = Point.at(problem, fit)
     else:
-        piece = replace(
-            problem, samples=Samples(rows, problem.data, problem.model.variables, problem.units, problem.samples.device)
-        )
-        loose = first_noise(piece, fit.noise.total / 3 * piece.may_drift)
-        point = descend(Point.fresh(piece, fit.active, fit.theta, piece.samples.tensor(piece.smooth.x), loose), 1)
-        if point.cost < np.inf:
-            size = None if fit.noise.size is None else point.fit.x
-            point = settle(
-                point.under(replace(fit.noise, size=size, excess=loose.excess, rigid=fit.noise.tight)), rounds=2
-            )
-    reduction = point.reduced(totals.columns)
-    if point.cost == np.inf or not np.isfinite(reduction.logdet):
+        point = _along(problem.piece(task.number), fit)
+    piece, reduction = point.problem, point.reduced(totals.columns)
+    if not np.isfinite(reduction.logdet):
         return replace(state, totals=totals)
     design = reduction.triangle[:, :-1]
-    target = design[:, np.searchsorted(totals.columns, fit.active)] @ point.fit.theta - reduction.triangle[:, -1]
+    target = design[:, np.searchsorted(totals.columns, fit.active)] @ fit.theta - reduction.triangle[:, -1]
     limits = run_limits(piece, point.fit)
     totals = replace(
         totals,
@@ -57,6 +47,17 @@ def survey(problem: Problem, state: FitState, task: Task) -> FitState:
     if np.isfinite(limits[1, 0]).all():
         totals = replace(totals, last_covariance=last_state(point)[1])
     return replace(state, totals=totals)
+
+
+def _along(piece: Problem, fit: Fit) -> Point:
+    """The states and the noise of another piece, under this fit's field. Holding θ spares all its sensitivities."""
+    held = replace(piece, family=HeldFamily(piece.family.field(fit.active, fit.theta)))
+    loose = first_noise(held, fit.noise.total / 3 * held.may_drift)
+    point = descend(Point.fresh(held, fit.active[:0], fit.theta[:0], held.samples.tensor(held.smooth.x), loose), 1)
+    if point.cost < np.inf:
+        size = None if fit.noise.size is None else point.fit.x
+        point = settle(point.under(replace(fit.noise, size=size, excess=loose.excess, rigid=fit.noise.tight)), rounds=2)
+    return replace(point, problem=piece)
 
 
 def pool(problem: Problem, state: FitState, task: Task) -> FitState:
