@@ -32,6 +32,7 @@ def by_the_book(network, z):
         (1, 4, "normal", None),
         (3, 3, "normal", 2),
         (2, 3, "normal", None),
+        (3, 4, "normal", 2),
         (3, 3, "monomials", None),
     ],
 )
@@ -44,18 +45,18 @@ def test_the_expansion_and_the_field_are_those_of_the_layers(variables, degree, 
     assert network(z[None])[0].tolist() == pytest.approx([float(rate(*z.tolist())) for rate in rates], rel=1e-12)
 
 
-def test_the_expansion_is_differentiable():
-    network = randomised(PiNet(2, 2, 3, "normal", 2))
+@pytest.mark.parametrize("degree", [3, 5])
+def test_the_expansion_is_differentiable(degree):
+    network = randomised(PiNet(2, 2, degree, "normal", 2))
     assert torch.autograd.gradcheck(
         network.expand, parameters_to_vector(network.parameters()).detach().requires_grad_()
     )
 
 
-def test_any_expansion_can_be_seated_in_a_monomial_net():
-    network, z = randomised(PiNet(3, 2, 3, "normal", 2)), torch.linspace(-1, 1, 12, dtype=torch.float64).view(4, 3)
-    seated = PiNet.seated(network.expand(), 3, 3)
-    torch.testing.assert_close(seated(z), network(z))
-    assert [name for name, weight in seated.named_parameters() if weight.requires_grad] == ["weight"]
+def test_a_monomial_net_trains_its_coefficients_alone():
+    network = randomised(PiNet(3, 2, 3))
+    torch.testing.assert_close(network.expand(), network.weight)
+    assert [name for name, weight in network.named_parameters() if weight.requires_grad] == ["weight"]
 
 
 def test_the_limit_on_terms_applies_only_to_the_expansion():

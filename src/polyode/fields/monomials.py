@@ -20,3 +20,10 @@ def monomial_factors(exponents: Int[np.ndarray, "monomial variable"]) -> Int[np.
     reach = exponents.cumsum(axis=1)
     slots = np.arange(max(1, reach.max(initial=0)))[:, None, None]
     return ((reach <= slots).sum(axis=2) + 1) % (exponents.shape[1] + 1)
+
+
+def monomial_products(exponents: Int[np.ndarray, "monomial variable"]) -> Int[np.ndarray, "lower 1+variable"]:
+    """Among all the monomials up to a degree, the place of each one below that degree times each of (1, z₁, …)."""
+    place, degrees = {tuple(row): k for k, row in enumerate(exponents.tolist())}, exponents.sum(axis=1)
+    products = exponents[degrees < degrees.max(), None] + exponents[degrees <= 1]
+    return np.array([[place[tuple(product)] for product in row] for row in products.tolist()])

@@ -1,7 +1,6 @@
 """The π-net of Chrysos et al. (2022), version 1: linear layers and products, with no activation."""
 
 from functools import cached_property
-from itertools import pairwise
 from math import comb, prod
 
 import numpy as np
@@ -13,6 +12,7 @@ from polyode.errors import InputError
 from polyode.fields.monomials import MAX_TERMS, monomial_exponents, monomial_factors
 from polyode.fields.network import Network, Rates, zeros
 from polyode.fields.polynomial import Monomials, Polynomial
+from polyode.fields.products import Products
 
 NORMAL_STD = 0.01  # Fronk and Petzold's start
 MAX_DEFAULT_WIDTH = 256  # more units than this only slow the training
@@ -47,7 +47,7 @@ class PiNet(Network):
         super().__init__(variables, states, width, unused, gain, degree=degree, init=init, width=width)
         self.degree, self.init, self.terms = degree, init, terms
         self._monomials: dict[torch.device, Monomials] = {}
-        self._products: dict[torch.device, list[tuple[Tensor, Tensor]]] = {}
+        self._products: dict[torch.device, Products] = {}
         self.register_buffer("ones", torch.zeros(degree, 1, 1 + used, dtype=torch.float64), persistent=False)
         self.ones[1:, :, 0] = 1
         if init == "monomials":
@@ -60,14 +60,6 @@ class PiNet(Network):
             generator = torch.Generator().manual_seed(seed)
             for parameter in self.parameters():
                 nn.init.normal_(parameter, std=NORMAL_STD, generator=generator)
-
-    @classmethod
-    def seated(cls, coefficients: Float[Tensor, "state monomial"], variables: int, degree: int) -> "PiNet":
-        """The monomial net whose expansion is `coefficients`."""
-        network = cls(variables, len(coefficients), degree).to(coefficients.device)
-        with torch.no_grad():
-            network.weight.copy_(coefficients)
-        return network
 
     @property
     def expandable(self) -> bool:
@@ -90,11 +82,9 @@ class PiNet(Network):
             layers = rest[0] if rest else layers
         if self.init == "monomials":
             return self.gain * weight
-        units, *factors = (layers + self.ones).unbind()
-        for factor, (places, blank) in zip(factors, self._places(weight.device)):
-            units = blank.index_add(1, places, (units.unsqueeze(2) * factor.unsqueeze(1)).flatten(1))
-        constant = torch.constant_pad_nd(bias.unsqueeze(1), (0, self.terms - 1))
-        return torch.addmm(constant, weight, units, beta=self.gain, alpha=self.gain)
+        if weight.device not in self._products:
+            self._products[weight.device] = Products(self.exponents[:, self.unused :], weight.device)
+        return self._products[weight.device](layers + self.ones, weight, bias, self.gain)
 
     def field(self) -> Rates:
         """The expansion, if it has no more monomials than the layers have units; or else the layers, fused."""
@@ -112,23 +102,6 @@ class PiNet(Network):
             return torch.addmm(bias, weight, prod(others, start=first)).T  # type: ignore[call-overload]
 
         return rates
-
-    def _places(self, device: torch.device) -> list[tuple[Int[Tensor, " product"], Float[Tensor, "unit monomial"]]]:
-        """For each layer after the first: where each monomial so far times each of (1, z₁, …) belongs, among zeros."""
-        if device not in self._products:
-            with torch.inference_mode(False):  # autograd may need them later
-                places = torch.as_tensor(monomial_products(self.exponents[:, self.unused :]), device=device)
-                sizes = pairwise(comb(self.used + n, n) for n in range(1, self.degree + 1))
-                zero = self.ones.new_zeros(self.weight.shape[1], 1)
-                self._products[device] = [(places[:old].flatten(), zero.expand(-1, new)) for old, new in sizes]
-        return self._products[device]
-
-
-def monomial_products(exponents: Int[np.ndarray, "monomial variable"]) -> Int[np.ndarray, "lower 1+variable"]:
-    """Among all the monomials up to a degree, the place of each one below that degree times each of (1, z₁, …)."""
-    place, degrees = {tuple(row): k for k, row in enumerate(exponents.tolist())}, exponents.sum(axis=1)
-    products = exponents[degrees < degrees.max(), None] + exponents[degrees <= 1]
-    return np.array([[place[tuple(product)] for product in row] for row in products.tolist()])
 
 
 def check_terms(variables: int, degree: int) -> None:

@@ -1,7 +1,7 @@
 """A polynomial field, from its coefficients."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import torch
@@ -22,12 +22,9 @@ class Monomials:
 
     def __call__(self, z: Float[Tensor, "point variable"]) -> Float[Tensor, "monomial point"]:
         factors = torch.constant_pad_nd(z.T, (0, 0, 1, 0), 1.0).index_select(0, self.factors)
-        if self.shape[0] == 1:
-            return factors
-        values, *others = factors.view(*self.shape, z.shape[0]).unbind()
-        for factor in others:
-            values = values * factor
-        return values
+        factors = factors.view(*self.shape, z.shape[0])
+        # The gradient of `prod` looks for zeros, which is slow and would stall a GPU.
+        return reduce(torch.mul, factors.unbind()) if factors.requires_grad else factors.prod(0)
 
     @cached_property
     def derivatives(self) -> tuple["Monomials", Int[Tensor, " derivative"], Float[Tensor, "derivative 1 variable"]]:

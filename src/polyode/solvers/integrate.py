@@ -47,7 +47,7 @@ def integrate(
         assert isinstance(substeps, Substeps)
         x, segments, share = x[order], segments.select(order), 1 / substeps.counts[order, None].to(x.dtype)
     x = x.T.contiguous().T  # each state's values side by side, so that arithmetic on a few states vectorises
-    h, arrived = segments.step[:, None] * share, []
+    h, arrived = segments.step.unsqueeze(1) * share, []
     step = implicit_step if tableau.implicit else explicit_step
     drives: list[Tensor | None] = [None] * len(tableau.c)
     for n, count in enumerate(under_way):

@@ -23,7 +23,8 @@ class Segments:
         return self.step.shape[0]
 
     def select(self, index: Tensor | slice) -> "Segments":
-        return Segments(self.step[index], None if self.drive is None else self.drive[index])
+        step = self.step[index] if isinstance(index, slice) else self.step.index_select(0, index)
+        return Segments(step, None if self.drive is None else self.drive[index])
 
     def drive_at(self, fraction: Float[Tensor, "segment 1"] | float) -> Float[Tensor, "segment drive"] | None:
         if self.drive is None:

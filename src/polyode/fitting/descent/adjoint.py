@@ -12,7 +12,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from polyode.fields.pinet import monomial_products
+from polyode.fields.monomials import monomial_products
 from polyode.fields.polynomial import Monomials
 from polyode.fields.variables import VariableMap
 from polyode.solvers.integrate import Stages, integrate
@@ -41,28 +41,27 @@ class PolynomialCrossing(torch.autograd.Function):
             values.append(monomials(variables(x, drive)))
             return torch.mm(coefficients, values[-1]).T
 
-        with torch.inference_mode():  # which makes each small operation cheaper
-            end = integrate(rates, x, segments, tableau, substeps, trace)
+        end = integrate(rates, x, segments, tableau, substeps, trace)
         context.saved = substeps, coefficients, monomials, tableau, values, [substep.h for substep in trace]
-        return end.clone()
+        return end
 
     @staticmethod
     def backward(context: Any, gradient: Float[Tensor, "segment state"]) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         substeps, *saved = context.saved
         order = substeps.order if isinstance(substeps, Substeps) else None
-        with torch.inference_mode():
-            start, coefficients = sweep(gradient if order is None else gradient[order], *saved)
-        return start.clone() if order is None else start[substeps.places], coefficients.clone(), *[None] * 5
+        start, coefficients = sweep(gradient if order is None else gradient[order], context.needs_input_grad[0], *saved)
+        return start if start is None or order is None else start[substeps.places], coefficients, *[None] * 5
 
 
 def sweep(
     gradient: Float[Tensor, "segment state"],
+    to_start: bool,
     coefficients: Float[Tensor, "state monomial"],
     monomials: Monomials,
     tableau: Tableau,
     values: list[Float[Tensor, "monomial segment"]],
     steps: list[Float[Tensor, "segment 1"]],
-) -> tuple[Float[Tensor, "segment state"], Float[Tensor, "state monomial"]]:
+) -> tuple[Float[Tensor, "segment state"] | None, Float[Tensor, "state monomial"]]:
     """From the last substep to the first. Each one's segments are a prefix of all of them."""
     states, stages = len(coefficients), reversed(values)
     columns, sources, powers = tables(monomials, tableau, states)
@@ -71,12 +70,14 @@ def sweep(
     for h in reversed(steps):
         count = h.shape[0]
         pulls = adjoint.new_zeros(len(columns) + 1, states, count)  # each ν, and then λ
-        under_way, lengths, flat, rows = adjoint[:, :count], h.T, pulls.flatten(1).T, pulls.unbind()
+        under_way, lengths, flat, rows = adjoint.narrow(1, 0, count), h.T, pulls.flatten(1), pulls.unbind()
         rows[-1].copy_(under_way)
         for i, stage in zip(reversed(range(len(columns))), stages):
-            push = torch.mv(flat, columns[i]).view(states, count).mul_(lengths)
+            push = torch.mm(columns[i], flat).view(states, count).mul_(lengths)
             total.addmm_(push, stage.T)
-            torch.sum(torch.mm(slopes, push).view(states, lower, count).mul_(stage[:lower]), 1, out=rows[i])
+            if stage is values[0] and not to_start:
+                return None, total
+            torch.sum(torch.mm(slopes, push).view(states, lower, count).mul_(stage.narrow(0, 0, lower)), 1, out=rows[i])
         torch.sum(pulls, 0, out=under_way)
     return adjoint.T, total
 
@@ -90,4 +91,4 @@ def tables(
     powers = np.take_along_axis(monomials.exponents.T[:states], sources, axis=1).astype(float)
     arrays = (np.c_[tableau.a.T, tableau.b], sources.ravel(), powers.reshape(-1, 1))
     columns, *rest = (torch.as_tensor(array, device=monomials.device) for array in arrays)
-    return columns.unbind(), rest[0], rest[1]
+    return columns.split(1), rest[0], rest[1]

@@ -70,7 +70,7 @@ class Descent:
             for chunk in self._everything().split(self.chunk):
                 self.objective.control(chunk, self.loss)
         loss, gradient = self._evaluate(items)
-        norm = math.sqrt(gradient.dot(gradient))
+        norm = math.sqrt(gradient.dot(gradient).item())
         if loss < BLOW_UP and math.isfinite(norm):
             self.loss, self.good, self.failing = loss, self.vector.clone(), False
             self._update(gradient, norm)
@@ -82,20 +82,20 @@ class Descent:
 
     def _evaluate(self, items: Int[Tensor, " item"]) -> tuple[float, Tensor]:
         """The batch's mean loss, and its gradient as one vector."""
-        total, count, stride = self.good.new_zeros(1 + self.good.numel()), items.numel(), self.chunk * self.ranks
+        count, stride = items.numel(), self.chunk * self.ranks
+        total, share = self.vector.new_zeros(1 + self.vector.numel()), self.vector.new_full((), 1 / count)
         try:
             for first in range(self.rank, count, stride):
                 loss = self.objective(items[first : first + stride : self.ranks])
                 if loss.requires_grad:
-                    parts = loss.detach(), *grad(loss, self.weights)
-                    total.add_(torch.cat([part.ravel() for part in parts]), alpha=1 / count)
+                    total += torch.cat([part.ravel() for part in (loss.detach(), *grad(loss, self.weights, share))])
                 else:
-                    total[0] += loss / count
+                    total[0] += loss
         except FloatingPointError:
             total[0] = math.nan
         if self.ranks > 1:
             distributed.all_reduce(total)
-        return float(total[0]), total[1:]
+        return total[0].item() / count, total[1:]
 
     def _update(self, gradient: Tensor, norm: float) -> None:
         """w -= rate · m̂ / (√v̂ + ε), as `torch.optim` has it. Its bookkeeping takes five times as long as this."""

@@ -88,8 +88,8 @@ class Windows(Objective):
             nodes.append(node)
         if len(ends) > 1:
             x, node = torch.cat(ends), torch.cat(nodes)
-        weighted = x * self.weights.index_select(0, node)
-        return nn.functional.mse_loss(weighted, self.targets.index_select(0, node), reduction="sum")
+        residuals = x * self.weights.index_select(0, node) - self.targets.index_select(0, node)
+        return (residuals * residuals).sum()
 
     def control(self, items: Int[Tensor, " item"], loss: float) -> None:
         steps = torch.arange(self.longest, device=items.device)
