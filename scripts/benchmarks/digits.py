@@ -3,7 +3,7 @@
 import json
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -14,6 +14,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import LambdaCallback
 
 from benchmarks.descents import descent_of
+from benchmarks.random_systems import Terms
 from benchmarks.recovery import terms_of
 from benchmarks.timing import duration, heading, medians, python, row, timed, times
 from benchmarks.torch_peers import Peer
@@ -48,9 +49,13 @@ class Case:
     schedule: Schedule
     substeps: int
 
+    @cached_property
+    def truth(self) -> Terms:
+        return self.system.terms()
+
     def digits(self, coefficients: np.ndarray) -> float:
         exponents = monomial_exponents(len(coefficients), self.degree)
-        return correct_digits(terms_of(exponents, coefficients), self.system.terms())
+        return correct_digits(terms_of(exponents, coefficients), self.truth)
 
 
 CASES = {

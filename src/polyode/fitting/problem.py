@@ -71,7 +71,7 @@ class Problem:
 
     @cached_property
     def smooth(self) -> Smooth:
-        return smooth(self.samples, self.model.variables, self.first and self.first.smooth)
+        return smooth(self.samples, self.model.variables, self.first.smooth if self.first else None)
 
     @cached_property
     def count(self) -> int:

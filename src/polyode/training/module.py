@@ -99,10 +99,8 @@ class Fit(LightningModule):
             return
         if self.descent is not None and self.descending:
             self.descent.step(batch)
-        elif self.problem is not None and self.state is None:
-            self.state = begin(self.problem, self._coefficients(self.problem))
-        elif self.problem is not None and self.state is not None:
-            self.state = advance(self.problem, self.state)
+        elif self.problem is not None:
+            self.state = advance(self.problem, self.state or begin(self.problem, self._coefficients(self.problem)))
         self.steps += 1
         self.trainer.should_stop |= self.done
 
