@@ -32,7 +32,7 @@ from polyode.training.discover import train
 from polyode.training.module import Fit
 
 CAP = 40.0  # seconds, after which a peer's time is only bounded from below
-REPEATS = 3
+REPEATS, SHORT_REPEATS = 3, 9
 FRESH_FIT = """
 import sys, numpy, polyode
 table = numpy.load(sys.argv[1])
@@ -82,20 +82,32 @@ def digits() -> None:
         data = case.system.sample()
         fit = partial(PolyODE(case.degree).fit, *data.values, *data.times)
         reached = case.digits(fit().coefficients())
-        ours, whole = medians({"stopped": partial(_stopped_fit, case, data), "whole": fit}, REPEATS).values()
+        ours = median(_gauss_newton_seconds(case, data) for _ in range(SHORT_REPEATS))
+        whole = median(timed(fit)[0] for _ in range(SHORT_REPEATS))
         theirs = [median(_adam_seconds(library, case, data) for _ in range(REPEATS)) for library in libraries]
         cells = (f"over {CAP:g} s" if seconds == math.inf else duration(seconds) for seconds in theirs)
         ratio = "over " * (min(theirs) == math.inf) + times(min(*theirs, CAP) / ours)
         row(name, duration(ours), *cells, ratio, duration(whole), f"{reached:.1f}")
 
 
-def _stopped_fit(case: Case, data: Trajectories) -> None:
+def _gauss_newton_seconds(case: Case, data: Trajectories) -> float:
+    """With all its set-up and, as for the peers, without the looks at the answer."""
+    looks = []
+
+    def has_digits(fit: Fit) -> bool:
+        return (model := fit.current()) is not None and case.digits(model.coefficients) >= 4
+
     def look(trainer: Trainer, fit: Fit, *_: object) -> None:
-        trainer.should_stop |= (model := fit.current()) is not None and case.digits(model.coefficients) >= 4
+        seconds, trainer.should_stop = timed(lambda: has_digits(fit))
+        assert trainer.should_stop or not fit.done, "the fit ended short of 4 digits"
+        looks.append(seconds)
+
+    def run() -> None:
+        problem = Problem.build(data, candidates(data, case.degree), Method(), cpu)
+        train(Fit(problem), cpu, [LambdaCallback(on_train_batch_end=look)])
 
     cpu = torch.device("cpu")
-    problem = Problem.build(data, candidates(data, case.degree), Method(), cpu)
-    train(Fit(problem), cpu, [LambdaCallback(on_train_batch_end=look)])
+    return timed(run)[0] - sum(looks)
 
 
 def _adam_seconds(library: str, case: Case, data: Trajectories) -> float:

@@ -28,6 +28,7 @@ TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
     "sparse start": search.start,
     "dense start": search.start,
     "empty start": search.start,
+    "first steps": search.first_steps,
     "noise": search.settle_start,
     "search": search.search,
     "widen": search.widen,
@@ -62,7 +63,7 @@ def advance(problem: Problem, state: FitState) -> FitState:
             state = TASKS[task.kind](problem, rest, task)
             if state is not rest:
                 break
-    return state
+    return replace(state, kept=None) if state.done else state
 
 
 @contextmanager

@@ -8,9 +8,10 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from polyode.fitting.latent.gauss_newton import Fit
+from polyode.fitting.latent.gauss_newton import Fit, Point
 from polyode.fitting.latent.noise import Noise
 from polyode.fitting.latent.stepping import Stepping
+from polyode.fitting.problem import Problem
 from polyode.fitting.terms.evidence import Yardstick
 from polyode.fitting.terms.moves import Subset
 
@@ -60,6 +61,16 @@ class FitState:
     damping: float = 1.0  # on those weights
     totals: Totals | None = None
     steps: int = 0
+    kept: Point | None = None  # the last fit stood on, linearised; it only saves work, and no checkpoint holds it
+
+    def standing_on(self, point: Point, then: Task) -> "FitState":
+        return replace(self, current=point.result, kept=point, agenda=(then, *self.agenda))
+
+    def linearised(self, problem: Problem, fit: Fit | None = None) -> Point:
+        """By default, the current fit."""
+        fit = fit or self.current
+        assert fit is not None
+        return self.kept if self.kept and self.kept.result is fit else Point.at(problem, fit)
 
     @property
     def done(self) -> bool:
@@ -84,7 +95,7 @@ class FitState:
 
     def to_plain(self) -> dict[str, Any]:
         """Tensors and plain containers, which load with `weights_only=True`."""
-        return _plain(replace(self, agenda=tuple(map(tuple, self.agenda))))  # type: ignore[arg-type]
+        return _plain(replace(self, agenda=tuple(map(tuple, self.agenda)), kept=None))  # type: ignore[arg-type]
 
     @staticmethod
     def from_plain(plain: dict[str, Any], device: torch.device | str = "cpu") -> "FitState":

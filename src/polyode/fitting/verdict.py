@@ -97,7 +97,7 @@ def _with_uncertainty(point: Point, inflation: float, totals: Totals | None = No
         triangle, variance = totals.triangle[:, np.searchsorted(totals.columns, fit.active)], inflation
         slope, last = np.zeros((len(units.states), len(fit.active))), totals.last_covariance
     else:
-        squares = point.predicted(point.reduction, np.zeros_like(fit.theta))
+        squares = point.predicted(np.zeros_like(fit.theta))
         scale = 1.0 if problem.absolute else squares / max(problem.count - len(fit.active), 1)
         triangle, variance = point.reduction.triangle[:, :-1], inflation * scale
         slope, last = last_state(point)

@@ -7,7 +7,6 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from polyode.fitting.latent.elimination import Reduction
 from polyode.fitting.latent.gauss_newton import Point
 from polyode.fitting.latent.noise import FLOOR, Noise
 from polyode.fitting.latent.scatter import fit_scatter, pooled_levels
@@ -37,7 +36,7 @@ def estimate(point: Point) -> Point:
     """The point under the noise that best explains its linearisation."""
     problem, noise = point.problem, point.fit.noise
     if problem.method.objective == "segments":
-        return _rescaled(point, point.reduction)
+        return _rescaled(point)
     tight, deviance, off = tighten(point)
     level = tight.fit.noise.scatter
     if noise.rigid or deviance < np.inf and (level.max() < 2 * FLOOR or _is_plain_noise(tight, off)):
@@ -57,11 +56,11 @@ def tighten(point: Point) -> tuple[Point, float, Tensor]:
     for _ in range(4):
         if not np.isfinite(point.reduction.logdet):
             break
-        x, off, _ = _outcome(point, point.reduction)
+        x, off, _ = _outcome(point)
         noise, point = point.fit.noise, point.under(fit_scatter(problem, point.fit.noise, x, off, freedom))
         if _in_proportion(noise, point.fit.noise) or not _is_white(off * point.weights.observation, 5 * CORRELATED):
-            return point, predicted_deviance(point, point.reduction), off
-    return point, predicted_deviance(point, point.reduction), point.fit.x
+            return point, point.goal, off
+    return point, point.goal, point.fit.x
 
 
 def _loosen(point: Point) -> tuple[Point, float]:
@@ -71,49 +70,40 @@ def _loosen(point: Point) -> tuple[Point, float]:
     """
     problem, rows = point.problem, len(point.problem.samples.y)
     unknown, may_drift = problem.samples.estimated, problem.may_drift
-    best, least = None, np.inf
+    best, least, point = None, np.inf, replace(point, probed=True)
     for _ in range(8):
-        noise, reduction = point.fit.noise, point.reduced(probes=problem.probes)
-        deviance = predicted_deviance(point, reduction)
-        gain = least - deviance
+        noise, gain = point.fit.noise, least - point.goal
         if gain > 0:
-            best, least = (point, reduction), deviance
+            best, least = point, point.goal
         if not gain > 0.5 + 0.002 * problem.count:
             break
-        x, off, residuals = _outcome(point, reduction)
-        left = reduction.probed.square().mean(2) * max(1 - len(point.fit.active) / problem.count, 0.1)
+        x, off, residuals = _outcome(point)
+        left = point.reduction.probed.square().mean(2) * max(1 - len(point.fit.active) / problem.count, 0.1)
         sums = [(left[:rows] * unknown).sum(0), left[rows:].sum(0), residuals[rows:].square().sum(0)]
         kept, free, squares = torch.stack(sums).cpu().numpy()
         drift = noise.drift * np.sqrt(squares / np.maximum(free, 1e-300))
         drift = np.maximum(drift, 1e-3 * noise.scatter) * may_drift
         share = kept / np.maximum(problem.unknown, 1)
         noise = fit_scatter(problem, replace(noise, drift=drift), x, off, np.maximum(share, 1e-12))
-        point = point.under(
-            replace(noise, level=np.maximum(noise.level, LEAST_LEVEL * drift * (problem.given_level == 0)))
-        )
-    return _rescaled(*best) if best else point, least
+        level = np.maximum(noise.level, LEAST_LEVEL * drift * (problem.given_level == 0))
+        point = point.under(replace(noise, level=level), probed=True)
+    return replace(_rescaled(best) if best else point, probed=False), least
 
 
-def _rescaled(point: Point, reduction: Reduction) -> Point:
+def _rescaled(point: Point) -> Point:
     """The same proportions, at the scale that the residuals have."""
     if point.problem.absolute:
         return point
     freedom = max(point.problem.count - len(point.fit.active), 0.5)
-    return point.under(point.fit.noise.times(np.sqrt(point.predicted(reduction, point.step(reduction)) / freedom)))
+    return point.under(point.fit.noise.times(np.sqrt(point.predicted(point.full_step) / freedom)))
 
 
-def _outcome(point: Point, reduction: Reduction) -> tuple[Tensor, Tensor, Tensor]:
+def _outcome(point: Point) -> tuple[Tensor, Tensor, Tensor]:
     """After a full step: the states, their distance from the measurements, and the weighted residuals."""
-    samples = point.problem.samples
-    step = samples.tensor(np.append(point.step(reduction), 1.0))
+    samples, reduction = point.problem.samples, point.reduction
+    step = samples.tensor(np.append(point.full_step, 1.0))
     x = point.fit.x + reduction.shifts @ step
     return x, samples.at_rows(x) - samples.y, reduction.residuals @ step
-
-
-def predicted_deviance(point: Point, reduction: Reduction) -> float:
-    if not np.isfinite(reduction.logdet):
-        return np.inf
-    return point.deviance(point.predicted(reduction, point.step(reduction)), reduction)
 
 
 def _in_proportion(old: Noise, new: Noise) -> bool:

@@ -48,6 +48,7 @@ class Point:
     field: PolynomialRates
     path: Sensitivity
     effects: Float[Tensor, "segment state column"]
+    probed: bool = False  # its reduction also fits the problem's probes
 
     @classmethod
     def at(cls, problem: Problem, fit: Fit, weights: Weights | None = None) -> "Point":
@@ -64,8 +65,8 @@ class Point:
         stepping = choose_stepping(problem, problem.family.field(active, theta), x, weights.tolerance)
         return cls.at(problem, Fit(active, theta, x, noise, stepping, ridge), weights)
 
-    def under(self, noise: Noise) -> "Point":
-        return replace(self, fit=replace(self.fit, noise=noise), weights=weigh(self.problem, noise))
+    def under(self, noise: Noise, probed: bool = False) -> "Point":
+        return replace(self, fit=replace(self.fit, noise=noise), weights=weigh(self.problem, noise), probed=probed)
 
     def restepped(self, strictness: float = 1.0) -> "Point":
         """With steps that suit the noise; itself, if they already do."""
@@ -74,8 +75,9 @@ class Point:
         same = stepping is self.fit.stepping
         return self if same else Point.at(self.problem, replace(self.fit, stepping=stepping), self.weights)
 
-    def reduced(self, columns: Columns | None = None, probes: Tensor | None = None) -> Reduction:
+    def reduced(self, columns: Columns | None = None) -> Reduction:
         effects = self.effects if columns is None else _effects(self.problem, self.field, self.path, columns)
+        probes = self.problem.probes if self.probed else None
         return eliminate(self.problem.samples, self.weights, self.fit.x, self.path, effects, probes)
 
     @cached_property
@@ -91,9 +93,9 @@ class Point:
         total = float(off.square().sum() + jumps.square().sum()) + self._prior(self.fit.theta)
         return total if np.isfinite(total) and np.isfinite(self.reduction.logdet) else np.inf
 
-    def step(self, reduction: Reduction, damping: float = 0.0) -> Theta:
+    def step(self, damping: float = 0.0) -> Theta:
         """The δθ that minimises the linearised cost."""
-        design, target, theta = reduction.triangle[:, :-1], -reduction.triangle[:, -1], self.fit.theta
+        design, target, theta = self.reduction.triangle[:, :-1], -self.reduction.triangle[:, -1], self.fit.theta
         if self.fit.ridge:
             root = np.sqrt(self.fit.ridge)
             design, target = np.r_[design, root * np.eye(len(theta))], np.r_[target, -root * theta]
@@ -101,19 +103,24 @@ class Point:
 
     @cached_property
     def full_step(self) -> Theta:
-        return self.step(self.reduction)
+        return self.step()
 
-    def predicted(self, reduction: Reduction, step: Theta) -> float:
+    def predicted(self, step: Theta) -> float:
         """The linearised cost after a step, with the best states."""
-        rest = reduction.triangle[:, :-1] @ step + reduction.triangle[:, -1]
+        rest = self.reduction.triangle[:, :-1] @ step + self.reduction.triangle[:, -1]
         return rest @ rest + self._prior(self.fit.theta + step)
 
-    def deviance(self, cost: float, reduction: Reduction) -> float:
-        return float(misfit(self.problem, self.weights, cost)) + self.weights.constant + reduction.logdet
+    def deviance(self, cost: float) -> float:
+        return float(misfit(self.problem, self.weights, cost)) + self.weights.constant + self.reduction.logdet
+
+    @cached_property
+    def goal(self) -> float:
+        """The deviance that a full step is predicted to reach."""
+        return self.deviance(self.predicted(self.full_step)) if np.isfinite(self.reduction.logdet) else np.inf
 
     @cached_property
     def result(self) -> Fit:
-        return replace(self.fit, deviance=self.deviance(self.cost, self.reduction) if self.cost < np.inf else np.inf)
+        return replace(self.fit, deviance=self.deviance(self.cost) if self.cost < np.inf else np.inf)
 
     def moved(self, step: Theta, length: float = 1.0) -> "Point":
         x = self.fit.x + self.reduction.shifts @ self.problem.samples.tensor(length * np.append(step, 1.0))
@@ -138,14 +145,12 @@ def descend(point: Point, trials: int = 20, tolerance: float = 0.3, hopeless: fl
     trials = min(trials, FEWEST_TRIALS + WORK // point.fit.stepping.work)
     first, best, caution, still = point, point, 0, np.zeros_like(point.fit.theta)
     for _ in range(trials if point.cost < np.inf else 0):
-        reduction = point.reduction
-        goal = point.deviance(point.predicted(reduction, point.full_step), reduction)
-        if point.result.deviance - goal < tolerance or (point is not first and goal > hopeless):
+        if point.result.deviance - point.goal < tolerance or (point is not first and point.goal > hopeless):
             break
         damping, length = CAUTION[caution]
-        trial = point.moved(point.step(reduction, damping) if damping else point.full_step, length)
-        mended = trial.predicted(trial.reduction, still) if trial.cost < np.inf else np.inf
-        if trial.cost < point.cost or mended < point.predicted(reduction, still):
+        trial = point.moved(point.step(damping) if damping else point.full_step, length)
+        mended = trial.predicted(still) if trial.cost < np.inf else np.inf
+        if trial.cost < point.cost or mended < point.predicted(still):
             stalled = caution > 1 and abs(point.result.deviance - trial.result.deviance) < tolerance
             point, caution = trial, max(caution - 1, 0)
             best = point if point.cost < best.cost else best

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyode.fitting.latent.estimation import estimate, predicted_deviance, tighten
+from polyode.fitting.latent.estimation import estimate, tighten
 from polyode.fitting.latent.gauss_newton import Point, descend
 from polyode.fitting.latent.noise import FLOOR, Noise
 from polyode.fitting.problem import Problem
@@ -84,7 +84,7 @@ def stiffen(point: Point) -> Point | None:
         if point.cost == np.inf:
             return None
     point = settle(point.under(replace(point.fit.noise, rigid=True)))
-    converged = point.result.deviance < predicted_deviance(point, point.reduction) + 0.1 * problem.count
+    converged = point.result.deviance < point.goal + 0.1 * problem.count
     return point if converged and follows(problem, point.fit.noise) else None
 
 

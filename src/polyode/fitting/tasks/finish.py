@@ -28,7 +28,7 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
             "Check the equations and the fixed terms, or give prior.guesses for the constants."
         )
     best = state.best
-    point = Point.at(problem, best.fit)
+    point = state.linearised(problem, best.fit)
     noise, latent = best.fit.noise, problem.method.objective == "latent"
     if noise.tight and sharpness(problem, noise) > COMPUTED and noise.total.max() > 10 * FLOOR and not problem.absolute:
         point, best = _pruned(point.under(replace(noise, rigid=True)), best)

@@ -6,7 +6,7 @@ import numpy as np
 
 from polyode.fitting.families import Columns
 from polyode.fitting.latent.estimation import tighten
-from polyode.fitting.latent.gauss_newton import Point, descend
+from polyode.fitting.latent.gauss_newton import descend
 from polyode.fitting.latent.settling import follows, regrown, settle
 from polyode.fitting.problem import Problem
 from polyode.fitting.state import Contender, FitState, Task
@@ -31,19 +31,20 @@ def start(problem: Problem, state: FitState, task: Task) -> FitState:
         point = empty_start(problem)
     else:
         point = (sparse_start if kind == "sparse start" else dense_start)(problem, problem.library.up_to(degree, plain))
-    if point.cost == np.inf:
-        return state
-    current = descend(point, tolerance=3.0).result
-    return replace(state, current=current, agenda=(Task("noise", degree, plain), *state.agenda))
+    return state if point.cost == np.inf else state.standing_on(point, task._replace(kind="first steps"))
+
+
+def first_steps(problem: Problem, state: FitState, task: Task) -> FitState:
+    """Gauss-Newton from a start, under the noise that the smoother suggests."""
+    return state.standing_on(descend(state.linearised(problem), tolerance=3.0), task._replace(kind="noise"))
 
 
 def settle_start(problem: Problem, state: FitState, task: Task) -> FitState:
     """Estimates a start's noise, and sends the search off from it unless an earlier one has been there."""
-    assert state.current is not None
-    fit = settle(Point.at(problem, state.current)).result
-    if state.best and not fit.ridge and fit.subset in state.visited:
-        return _confirmed(replace(state, current=None), fit.subset)
-    return replace(state, current=fit, agenda=(task._replace(kind="search"), *state.agenda))
+    point = settle(state.linearised(problem))
+    if state.best and not point.fit.ridge and point.fit.subset in state.visited:
+        return _confirmed(replace(state, current=None), point.fit.subset)
+    return state.standing_on(point, task._replace(kind="search"))
 
 
 def widen(problem: Problem, state: FitState, task: Task) -> FitState:
@@ -55,9 +56,8 @@ def widen(problem: Problem, state: FitState, task: Task) -> FitState:
 
 def search(problem: Problem, state: FitState, task: Task) -> FitState:
     """One round. It moves to a better model, or ends the search and sets its winner against the best so far."""
-    assert state.current is not None
     columns, degree = problem.library.up_to(task.number, task.plain), 0 if task.plain else task.number
-    near = Neighbourhood.of(Point.at(problem, state.current), columns)
+    near = Neighbourhood.of(state.linearised(problem), columns)
     fit, ranked, yardstick = near.point.result, near.ranked(), near.yardstick
     if not fit.ridge:
         state = replace(state, visited=(*state.visited, fit.subset), tried=state.tried | {fit.subset: fit.deviance})
@@ -82,14 +82,14 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
     state = replace(state, tried=state.tried | {subset: refit.result.deviance for subset, (_, refit) in refits.items()})
     score, winner = near.winner(refits)
     if fit.ridge and ranked and score > ranked[leader] + 3 * MARGIN and (thinner := near.thinned(len(leader))):
-        return replace(state, current=thinner.result, agenda=(task, *state.agenda))
+        return state.standing_on(thinner, task)
     if score < near.score and (len(state.visited) < MAX_VISITS or fit.ridge):
-        return replace(state, current=winner.result, agenda=(task, *state.agenda))
+        return state.standing_on(winner, task)
     if near.score == np.inf:
         return _dropped(state, near, degree)
 
     if not is_explained(problem, fit) and (grown := regrown(near.point)).result.deviance < fit.deviance - MARGIN / 2:
-        return replace(state, current=grown.result, agenda=(task, *state.agenda))
+        return state.standing_on(grown, task)
 
     # Terms that only mimic the right ones have close rivals.
     rivalled = any(value < near.score + MARGIN and not set(fit.subset) <= set(s) for s, value in ranked.items())

@@ -8,7 +8,6 @@ from jaxtyping import Float
 from torch import Tensor
 
 from polyode.fitting.latent.estimation import estimate
-from polyode.fitting.latent.gauss_newton import Point
 from polyode.fitting.latent.settling import polish, settle
 from polyode.fitting.problem import Problem
 from polyode.fitting.state import FitState, Task
@@ -24,7 +23,7 @@ def train_weights(problem: Problem, state: FitState, task: Task) -> FitState:
     """One Levenberg-Marquardt step. The Jacobian is that in coefficient space, times d coefficients / d weights."""
     assert state.weights is not None
     weights, iteration = state.weights, task.number
-    point = Point.at(problem, state.current) if state.current else given_start(problem, _expansion(problem, weights))
+    point = state.linearised(problem) if state.current else given_start(problem, _expansion(problem, weights))
     point = estimate(point).restepped() if point.cost < np.inf and iteration % 5 == 4 else point.restepped()
     if point.cost == np.inf:
         return state
@@ -45,20 +44,20 @@ def train_weights(problem: Problem, state: FitState, task: Task) -> FitState:
         damping *= 8
     going = gain > 0 and (gain > STALLED or damping > 1e-6) and iteration + 1 < min(ITERATIONS, WORK / slopes.size)
     agenda = (*[Task(task.kind, iteration + 1)] * going, *state.agenda)
-    return replace(state, current=point.result, weights=weights, damping=damping, agenda=agenda)
+    return replace(state, current=point.result, kept=point, weights=weights, damping=damping, agenda=agenda)
 
 
 def train_coefficients(problem: Problem, state: FitState, task: Task) -> FitState:
     """Gauss-Newton on every coefficient of the expansion, from where the weights or another optimizer left them."""
     start = None if state.unpruned is None else state.unpruned.cpu().numpy()
-    point = Point.at(problem, state.current) if state.current else given_start(problem, start)
+    point = state.linearised(problem) if state.current else given_start(problem, start)
     point = settle(point)
     if point.cost == np.inf:
         return replace(state, current=None)
-    fit = polish(point).result
-    trained = problem.samples.tensor(problem.family.coefficients(fit.active, fit.theta))
+    point = polish(point)
+    trained = problem.samples.tensor(problem.family.coefficients(point.fit.active, point.fit.theta))
     unpruned = trained if state.unpruned is None else state.unpruned
-    return replace(state, current=fit, unpruned=unpruned, agenda=(Task("search", task.number), *state.agenda))
+    return replace(state, unpruned=unpruned).standing_on(point, Task("search", task.number))
 
 
 def _expansion(problem: Problem, weights: Tensor, jacobian: bool = False) -> Float[np.ndarray, "state monomial ..."]:

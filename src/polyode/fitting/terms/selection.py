@@ -66,7 +66,7 @@ class Neighbourhood:
     def selection(self) -> Selection:
         problem, weights = self.point.problem, self.point.weights
         blur = LINEAR_PRECISION**2 * (self.target @ self.target)
-        own = self.point.predicted(self.point.reduction, self.point.full_step)
+        own = self.point.predicted(self.point.full_step)
 
         def deviance(squares: np.ndarray) -> np.ndarray | float:
             squares = np.where(squares < blur, np.minimum(squares, own), squares) if blur > own else squares
