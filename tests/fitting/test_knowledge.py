@@ -137,3 +137,11 @@ def test_two_rates_in_series_can_be_swapped():
     model = fit(blood, data.times[0], PolyODE(prior=prior), feature_names=["blood"], exact_start=True)
     assert sorted([constants(model)["ka"], constants(model)["ke"]]) == pytest.approx([0.1, 1.5], rel=0.02)
     assert "Another solution" in model.equations_.doubts[0].message
+
+
+def test_a_hill_function_of_a_state_that_noise_takes_below_zero():
+    system = System(["a' = -0.8*a", "b' = 2*a^2.5/(1 + a^2.5) - 0.4*b"], [[3, 0]], 12, 100, noise=0.02)
+    assert system.sample().values[0][:, 0].min() < 0
+    model = fit_system(system, PolyODE(prior=Prior(equations=["a' = -d*a", "b' = v*a^n/(1 + a^n) - e*b"])))
+    assert constants(model) == pytest.approx({"d": 0.8, "v": 2, "n": 2.5, "e": 0.4}, rel=0.05)
+    assert "abs(a)^n" in model.equations()[1] and model.score() > 0.99

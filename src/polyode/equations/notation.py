@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import sympy
 from sympy.printing.latex import LatexPrinter
+from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from polyode.errors import InputError
@@ -84,11 +85,13 @@ class _FeaturePrinter(StrPrinter):
     def _print_Float(self, number: sympy.Float) -> str:
         return digits(float(number))
 
+    def _print_Abs(self, size: sympy.Expr) -> str:
+        return f"abs({self._print(size.args[0])})"
+
     def _print_Pow(self, power: sympy.Pow, rational: bool = False) -> str:
-        if power.exp.is_Number and power.exp not in (-1, sympy.S.Half, -sympy.S.Half):
-            base, _, exponent = super()._print_Pow(power).rpartition("**")
-            return f"{base}^{exponent}"
-        return super()._print_Pow(power)
+        if power.exp in (-1, sympy.S.Half, -sympy.S.Half):
+            return super()._print_Pow(power)
+        return "^".join(self.parenthesize(part, PRECEDENCE["Pow"]) for part in power.args)
 
 
 class Html(Plain):

@@ -8,7 +8,7 @@ import sympy
 from polyode.data.names import listing, quote, unknown
 from polyode.data.trajectories import Trajectories
 from polyode.errors import InputError
-from polyode.expressions import first_order
+from polyode.expressions import Abs, first_order
 from polyode.fields.monomials import MAX_TERMS
 from polyode.knowledge.expansion import expand, exponents_of
 from polyode.knowledge.models import Formula
@@ -26,7 +26,8 @@ def formula(data: Trajectories, prior: Prior) -> Formula:
         raise InputError(f"{quote(name)} is an input or the time, so it cannot have an equation.")
     variables = featureless(data, hidden, prior.starts)
     symbols, varying = variables.symbols, set(map(sympy.Symbol, names_in(variables)))
-    rates = [expand(read(sides[name], variables, free=True), symbols, varying) for name in variables.states]
+    written = [_defined_on(data, read(sides[name], variables, free=True)) for name in variables.states]
+    rates = [expand(rate, symbols, varying) for rate in written]
     variables = replace(variables, features=tuple(symbols[len(variables) :]))
     on_data(variables.features, data)
     monomials = sorted({monomial for rate in rates for monomial in rate} or [()], key=lambda m: (len(m), m))
@@ -41,6 +42,16 @@ def formula(data: Trajectories, prior: Prior) -> Formula:
     for index in np.flatnonzero(guesses * signs < 0):
         raise InputError(f"The guess for {quote(constants[index])} contradicts its sign.")
     return Formula(variables, exponents_of(monomials, len(variables)), coefficients, constants, guesses, signs)
+
+
+def _defined_on(data: Trajectories, rate: sympy.Expr) -> sympy.Expr:
+    """With |x|ⁿ for an unknown power of a state that noise has taken below zero, where xⁿ is undefined."""
+    lowest = np.fmin.reduce(np.concatenate(data.values))
+    sizes = {x: Abs(x) for x, low in zip(map(sympy.Symbol, data.names), lowest) if low < 0}
+    return rate.replace(
+        lambda part: part.is_Pow and not part.exp.is_number,
+        lambda power: sympy.Mul(*(sizes.get(x, x) for x in sympy.Mul.make_args(power.base))) ** power.exp,
+    )
 
 
 def _check_constants(constants: tuple[str, ...], names: tuple[str, ...], prior: Prior) -> None:
