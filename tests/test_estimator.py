@@ -113,3 +113,11 @@ def test_loading_and_simulating_import_no_training_library(tmp_path):
         "print(light, {'torch', 'pytorch_lightning', 'hydra', 'matplotlib', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "m.json"], text=True) == "True set()\n"
+
+
+def test_the_first_fit_leaves_the_garbage_collector_as_it_was():
+    script = (
+        "import gc, polyode; polyode.PolyODE(1).fit([8, 4.1, 2, 1.1, 0.5], 1.0);"
+        "print(gc.isenabled(), gc.get_freeze_count())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True 0\n"

@@ -25,6 +25,7 @@ from polyode.equations.review import review, with_ladder
 from polyode.equations.simulation import by_name
 from polyode.equations.starts import Simulator
 from polyode.errors import DoubtWarning, InputError
+from polyode.imports import heavy_imports
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -96,8 +97,9 @@ class PolyODE:
         )
         model = candidates(data, self.degree, self.features, self.order, self.structure, self.prior)
 
-        from polyode.fitting.verdict import conclude
-        from polyode.training.discover import discover
+        with heavy_imports():
+            from polyode.fitting.verdict import conclude
+            from polyode.training.discover import discover
 
         search = discover(data, model, method, self.device)
         self._simulator, self._data, self._search, self._score = review(conclude(*search), data), data, search, None

@@ -6,6 +6,7 @@ from polyode.command.process import Interrupt
 from polyode.command.schema import Settings
 from polyode.command.terminal import Terminal
 from polyode.errors import InputError
+from polyode.imports import heavy_imports
 
 
 def run(settings: Settings, folder: RunFolder, sweep_name: str | None = None) -> float:
@@ -19,7 +20,8 @@ def run(settings: Settings, folder: RunFolder, sweep_name: str | None = None) ->
     plan = Plan.of(settings, dataset)
     with Interrupt() as interrupt:
         folder.claim(settings)
-        from polyode.command.session import Session
+        with heavy_imports():
+            from polyode.command.session import Session
 
         try:
             session = Session(plan, folder, terminal, sweep_name)
