@@ -21,10 +21,11 @@ CHAOS = 0.1  # once a nudge grows to this share of the data's spread, a longer r
 RUNAWAY = 1e6  # a state this many times the size of the data has blown up
 FORGOTTEN = 1e-3  # nor can it once every nudge has shrunk to this share of the least that any reached
 FIT_VALUES = 2_000_000  # rows × states²; more are thinned, since they would barely move a start
-ITERATIONS = 12  # on the shortest part of a record; a good guess needs two
-REFINEMENTS = 4  # on each longer part. A model that needs more does not follow the data from any start
-WORSE = 1.5  # a mean squared error that grows by this factor with the record's length is not just noise
-HIDDEN_MEMORIES = 24  # four turns of an oscillation
+ITERATIONS = 12  # for one length of record; a good guess needs two
+LONG = 300  # memories, or fifty turns of an oscillation. On a longer record a start is only refined,
+REFINEMENTS = 4  # in this many iterations,
+LOST = 0.2  # and not at all if the simulation already misses this share of the variance
+EARLY = 24  # memories in which the hidden states show their sizes
 GAIN = 1e-3  # a step that promises a smaller share of the squared error is not taken
 
 
@@ -78,10 +79,6 @@ class Trial(NamedTuple):
     def start(self) -> Float[np.ndarray, " state"]:
         return self.simulated[0]
 
-    @property
-    def mean_cost(self) -> float:
-        return self.cost / len(self.simulated)
-
 
 def follow(
     model: Simulator, x0: Float[np.ndarray, "start state"], record: Record, together: bool = False
@@ -112,16 +109,15 @@ def from_best_start(
     lengths = [len(record.times)]
     while lengths[0] // 4 >= max(4 * record.memory, 2 * len(known)):
         lengths.insert(0, lengths[0] // 4)
-    first, *longer = (record.rows(0, length, 1 + length * len(known) ** 2 // FIT_VALUES) for length in lengths)
-    start = _best_of(model, first, candidates).start if len(candidates) > 1 else candidates[0]
-    best = _gauss_newton(model, first, start, free, ITERATIONS)
-    for part in longer:
-        if best.final:
-            return _best_of(model, record, np.vstack([best.start, candidates])).simulated
-        shorter, best = best, _gauss_newton(model, part, best.start, free, REFINEMENTS)
-        # A guess that was made with the whole record in view may lose on its beginning, and win now.
-        if best.mean_cost > WORSE * shorter.mean_cost and (guess := _best_of(model, part, candidates)).cost < best.cost:
-            best = _gauss_newton(model, part, guess.start, free, REFINEMENTS)
+    best = None
+    for length in lengths:
+        part, long = record.rows(0, length, 1 + length * len(known) ** 2 // FIT_VALUES), length > LONG * record.memory
+        starts = np.vstack([best.start, candidates]) if best else candidates
+        if best and (best.final or (long and best.cost > LOST * len(best.simulated) * len(record.spread))):
+            return _best_of(model, record, starts).simulated
+        start = starts[0] if len(starts) == 1 or (best and long) else _best_of(model, part, starts).start
+        best = _gauss_newton(model, part, start, free, REFINEMENTS if best and long else ITERATIONS)
+    assert best is not None
     return best.simulated if len(best.simulated) == len(record.times) else follow(model, best.start[None], record)[0]
 
 
@@ -136,8 +132,8 @@ def _gauss_newton(
 ) -> Trial:
     """The best start near `x`."""
     sizes, best, step, failures = record.spread, None, np.zeros(len(x)), 0
-    if model.hidden:  # their sizes show within a few turns
-        early = follow(model, x[None], record.rows(0, HIDDEN_MEMORIES * record.memory))
+    if model.hidden:
+        early = follow(model, x[None], record.rows(0, EARLY * record.memory))
         reach = np.nan_to_num(np.abs(early[0, :, len(sizes) :])).max(axis=0)
         sizes = np.r_[sizes, np.where(reach > 0, reach, sizes.mean())]
     for _ in range(iterations):
