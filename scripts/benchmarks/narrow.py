@@ -16,7 +16,7 @@ from polyode.training.trained import TrainedNetwork
 
 STATES, DEGREE, RANK, WIDTH = 100, 4, 4, 16
 RUNS, HELD_OUT, TIMES = 5000, 100, np.linspace(0, 0.5, 6)
-SCHEDULE = Schedule(epochs=60, lr=0.003, decay=0.01, batch_size=250)
+SCHEDULE = Schedule(epochs=60, decay=0.01, batch_size=250)
 
 
 def narrow() -> None:

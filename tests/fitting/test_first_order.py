@@ -120,6 +120,17 @@ def test_a_blow_up_is_a_rejected_step(options, monkeypatch):
     assert descent.rejected and descent.loss < 1e6 and objective.flow.network.weight.isfinite().all()
 
 
+def test_a_spike_in_the_loss_does_not_silence_adam():
+    objective = Windows.segments(*flow_of(rotations(), PiNet(2, 2, 1), solver="rk4"))
+    descent = Descent(objective, Schedule(300))
+    descent.step(everything(objective))
+    objective.flow.network.weight.data[:] = 2
+    assert 1e3 * descent.loss < objective(everything(objective)) / objective.size < 1e6
+    while not descent.done:
+        descent.step(everything(objective))
+    assert descent.rejected == 1 and descent.loss < 1e-7
+
+
 def test_a_start_that_blows_up_is_shrunk():
     objective = Windows.segments(*flow_of(rotations(), PiNet(2, 2, 3), solver="rk4"))
     objective.flow.network.weight.data[:] = 100

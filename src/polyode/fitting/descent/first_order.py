@@ -13,14 +13,15 @@ from torch.nn.utils import parameters_to_vector
 
 from polyode.fitting.descent.objectives import Objective
 
-BLOW_UP = 1e6  # a zero field's loss is under 1; gradients from one this large would silence Adam for good
+BLOW_UP = 1e6  # a zero field's loss is under 1, so no start is taken with one this large
+SPIKE = 100.0  # gradients from a loss this many times the start's would silence Adam for thousands of steps
 CONTROL_EVERY = 50  # steps between choices of the substeps, which cost a few steps
 RECOVERY = 1.02  # of the learning rate at each good step, after a rejected one has halved it
 LAST_REJECTIONS = 60  # they halve the field until nothing is left of it
 # Items in one pass. On a CPU, the widest layer's values then stay in the cache; on a GPU, the graph in memory.
 CHUNK_VALUES = {"cpu": 2**17, "cuda": 2**25}
 EPSILON = 1e-8  # Kingma and Ba's, and torch's
-STATE = ("taken", "updates", "rejected", "caution", "loss", "failing", "good", "mean", "square")  # of a descent
+STATE = ("taken", "updates", "rejected", "caution", "loss", "failing", "ceiling", "good", "mean", "square")  # of a descent
 
 
 @dataclass(frozen=True)
@@ -59,19 +60,23 @@ class Descent:
         self.chunk = max(256, CHUNK_VALUES[self.device.type] // objective.flow.network.weight.shape[1])
         self.steps = schedule.epochs * schedule.batches(objective.size)
         self.taken, self.rejected, self.caution, self.loss, self.failing = 0, 0, 1.0, 1.0, False
-        self.good = self.vector.clone()
+        self.good, self.ceiling = self.vector.clone(), BLOW_UP
 
     @property
     def done(self) -> bool:
         return self.taken >= self.steps
 
     def step(self, items: Int[Tensor, " item"]) -> None:
-        if self.taken and self.taken % max(CONTROL_EVERY, self.schedule.batches(self.objective.size)) == 0:
+        batches = self.schedule.batches(self.objective.size)
+        if not self.taken:
+            with torch.no_grad():  # one batch may hold all of the loss
+                self.ceiling = min(BLOW_UP, max(SPIKE, 2 * batches) * self._evaluate(self._everything())[0] or BLOW_UP)
+        elif self.taken % max(CONTROL_EVERY, batches) == 0:
             for chunk in self._everything().split(self.chunk):
                 self.objective.control(chunk, self.loss)
         loss, gradient = self._evaluate(items)
         norm = math.sqrt(gradient.dot(gradient).item())
-        if loss < BLOW_UP and math.isfinite(norm):
+        if loss < self.ceiling and math.isfinite(norm):
             self.loss, self.good, self.failing = loss, self.vector.clone(), False
             self._update(gradient, norm)
         else:
@@ -134,7 +139,7 @@ class Descent:
         """The last step is judged too, on all the data."""
         for _ in range(LAST_REJECTIONS):
             self.loss, _ = self._evaluate(self._everything())
-            if self.loss < BLOW_UP:
+            if self.loss < self.ceiling:
                 break
             self._reject()
 
@@ -146,5 +151,5 @@ class Descent:
         return {name: getattr(self, name) for name in STATE}
 
     def restore(self, plain: dict[str, Any]) -> None:
-        vars(self).update({name: plain[name] for name in STATE})
+        vars(self).update({name: plain[name] for name in STATE if name in plain})
         self.good, self.mean, self.square = (part.to(self.device) for part in (self.good, self.mean, self.square))
