@@ -7,6 +7,7 @@ import pytest
 
 from polyode import DoubtWarning, PolyODE
 from polyode.data.systems import System
+from polyode.fitting.loop import advance, begin
 
 PREDATION = ["x' = 1.5*x - x*y", "y' = -3*y + x*y"]
 SPIRAL = ["x' = -0.1*x^3 - 2*y^3", "y' = 2*x^3 - 0.1*y^3"]
@@ -29,14 +30,20 @@ def fit_system(system, model=None, seed=0, **options):
     return fit(list(data.values), list(data.times), model, feature_names=data.names, **options)
 
 
+def solve(problem, between=lambda state: state):
+    """The finished state, without Lightning."""
+    state = begin(problem)
+    while not state.done:
+        state = between(advance(problem, state))
+    return state
+
+
 def doubts(model):
     return {doubt.kind for doubt in model.equations_.doubts}
 
 
 def terms(model):
-    """{(equation, exponents): coefficient}, as `System.terms` gives them."""
-    equations = model.equations_
-    return {(equations.states.index(state), powers): value for (state, powers), value in equations.terms().items()}
+    return model.equations_.numbered_terms()
 
 
 def named(model):

@@ -4,7 +4,10 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-CUDA = torch.device("cuda")
+CUDA = torch.device("cuda:99")  # no real one, with which it would share the caches that go by device
+# What makes the host wait for a GPU: reading a value, a result whose size depends on values, or an upload.
+WAITING = {"cpu", "item", "tolist", "__bool__", "__float__", "__int__", "nonzero", "bincount", "unique", "new_tensor"}
+waits = []
 
 
 class OnGpu(torch.Tensor):
@@ -15,6 +18,7 @@ class OnGpu(torch.Tensor):
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         if name in ("numpy", "__array__"):
             raise TypeError("can't convert a cuda tensor to numpy")
+        waits.extend([name] * (name in WAITING))
         strays = [x for x in tree_leaves((args, kwargs)) if type(x) is torch.Tensor and x.dim()]
         if (strays and name not in ("__getitem__", "__setitem__")) or (
             name == "__getitem__" and type(args[0]) is not cls
@@ -30,4 +34,5 @@ class pretend_gpu(TorchFunctionMode):
         kwargs = kwargs or {}
         if torch.device(kwargs.get("device") or "cpu").type != "cuda":
             return func(*args, **kwargs)
+        waits.extend(["upload"] * (func is torch.as_tensor))
         return func(*args, **kwargs | {"device": "cpu"}).as_subclass(OnGpu)

@@ -3,27 +3,18 @@ import io
 import numpy as np
 import pytest
 import torch
-from cases import LORENZ, assert_recovers, fit_system, predation, terms
-from pretend_device import pretend_gpu
+from cases import LORENZ, assert_recovers, fit_system, predation, solve, terms
 
 from polyode import PolyODE, Prior
 from polyode.data.systems import System
 from polyode.fitting import pieces
-from polyode.fitting.loop import advance, begin
 from polyode.fitting.method import Method
 from polyode.fitting.problem import Problem
 from polyode.fitting.state import FitState
-from polyode.fitting.verdict import conclude, ladder
+from polyode.fitting.verdict import conclude
 from polyode.knowledge.build import candidates
 
 DATA = predation(noise=0.05, points=80).sample(0)
-
-
-def solve(problem, between=lambda state: state):
-    state = begin(problem)
-    while not state.done:
-        state = between(advance(problem, state))
-    return state
 
 
 def test_a_state_survives_a_checkpoint_at_every_step():
@@ -71,28 +62,3 @@ def test_more_of_a_solvers_error_adds_no_terms(monkeypatch):
     model = fit_system(system, PolyODE(2))
     assert_recovers(model, system, 1e-4)
     assert max(rung.evidence for rung in model.alternatives()) == 0
-
-
-@pytest.mark.parametrize(
-    ("options", "solver"),
-    [
-        ({"features": ["sin(x)", "t"], "degree": 2}, "auto"),
-        ({"prior": Prior(equations=["x' = a*x - x*y", "y' = -c*y^k + x*y"], guesses={"a": 1, "c": 3})}, "radau"),
-    ],
-)
-@pytest.mark.parametrize("gpu", ["pretend", "real"])
-def test_a_gpu_gives_the_numbers_of_the_cpu(gpu, options, solver):
-    def equations(device):
-        problem = Problem.build(DATA, candidates(DATA, **options), Method(solver=solver), device)
-        return conclude(problem, state := solve(problem)), len(ladder(problem, state))
-
-    if gpu == "pretend":
-        with pretend_gpu():
-            found, rungs = equations("cuda")
-    elif torch.cuda.is_available():
-        found, rungs = equations("cuda")
-    else:
-        pytest.skip("no GPU")
-    expected, expected_rungs = equations("cpu")
-    assert found.terms() == pytest.approx(expected.terms(), rel=1e-8)
-    assert rungs == expected_rungs

@@ -112,6 +112,14 @@ class Equations:
             for i, j in np.argwhere(self.coefficients)
         }
 
+    def numbered_terms(self, variables: int | None = None) -> dict[tuple[int, tuple[int, ...]], float]:
+        """As `System.terms`, in the first so many `variables`. A term with another keeps all its exponents."""
+        cut = len(self.variables) if variables is None else variables
+        return {
+            (self.states.index(state), powers if any(powers[cut:]) else powers[:cut]): value
+            for (state, powers), value in self.terms().items()
+        }
+
     def stds(self) -> Float[np.ndarray, " estimate"]:
         """Of the terms, then the constants. Infinite where the data cannot identify one; NaN where unknown."""
         count = self.size + len(self.constants)

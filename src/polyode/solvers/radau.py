@@ -6,6 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from polyode.solvers.runge_kutta import on_device
 from polyode.solvers.segments import Rates
 from polyode.solvers.tableaus import Tableau
 
@@ -37,7 +38,7 @@ def implicit_step(
     """
     (segments, states), stages = x.shape, len(drives)
     drive = None if drives[0] is None else torch.stack(list(drives), dim=1).flatten(0, 1)  # type: ignore[arg-type]
-    weights = h[:, :, None] * x.new_tensor(tableau.a)
+    weights = h[:, :, None] * on_device(tableau, x.device)[0]
     identity = torch.eye(stages * states, dtype=x.dtype, device=x.device)
 
     def newton_update(points: Tensor) -> Tensor:

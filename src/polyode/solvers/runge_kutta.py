@@ -1,4 +1,4 @@
-"""One explicit Runge-Kutta step."""
+"""One explicit Runge-Kutta step, and a tableau in the forms that steps use."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -14,6 +14,13 @@ from polyode.solvers.tableaus import Tableau
 @cache
 def _sparse_rows(tableau: Tableau) -> list[list[tuple[int, float]]]:
     return [[(j, float(weight)) for j, weight in enumerate(row) if weight] for row in [*tableau.a, tableau.b]]
+
+
+@cache
+def on_device(tableau: Tableau, device: torch.device) -> tuple[Float[Tensor, "stage stage"], Float[Tensor, " stage"]]:
+    """Its a and b, copied once: a copy at each step would stall a GPU."""
+    with torch.inference_mode(False):  # autograd may need them later
+        return torch.as_tensor(tableau.a, device=device), torch.as_tensor(tableau.b, device=device)
 
 
 def explicit_step(

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from polyode.solvers.integrate import Stages, integrate
 from polyode.solvers.radau import state_jacobian
+from polyode.solvers.runge_kutta import on_device
 from polyode.solvers.segments import Rates, Segments, Substeps
 from polyode.solvers.tableaus import Tableau
 
@@ -85,7 +86,7 @@ def _within_steps(
 ) -> tuple[Float[Tensor, "stage substep state state"], Float[Tensor, "substep state state"]]:
     """Each stage's M, and each substep's transition matrix I + Σ Mᵢ Jᵢ."""
     stages, substeps, states, _ = jacobian.shape
-    a, b, h = h.new_tensor(tableau.a), h.new_tensor(tableau.b), h[:, :, None]
+    (a, b), h = on_device(tableau, h.device), h[:, :, None]
     identity = torch.eye(states, dtype=h.dtype, device=h.device)
     direct = b[:, None, None] * identity
     if tableau.implicit:

@@ -18,10 +18,10 @@ SPIKE = 100.0  # gradients from a loss this many times the start's would silence
 CONTROL_EVERY = 50  # steps between choices of the substeps, which cost a few steps
 RECOVERY = 1.02  # of the learning rate at each good step, after a rejected one has halved it
 LAST_REJECTIONS = 60  # they halve the field until nothing is left of it
-# Items in one pass. On a CPU, the widest layer's values then stay in the cache; on a GPU, the graph in memory.
-CHUNK_VALUES = {"cpu": 2**17, "cuda": 2**25}
+# The widest layer's values in one pass. On a CPU they then stay in the cache; on a GPU, the graph in memory.
+CPU_CHUNK, GPU_CHUNK = 2**17, 2**25
 EPSILON = 1e-8  # Kingma and Ba's, and torch's
-STATE = ("taken", "updates", "rejected", "caution", "loss", "failing", "ceiling", "good", "mean", "square")  # of a descent
+SAVED = ("taken", "updates", "rejected", "caution", "loss", "failing", "ceiling", "good", "mean", "square")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,9 @@ class Descent:
             weight.data = part.view_as(weight)  # so that one operation on the vector updates them all
         self.device = self.vector.device
         self.updates, self.mean, self.square = 0, torch.zeros_like(self.vector), torch.zeros_like(self.vector)
-        self.chunk = max(256, CHUNK_VALUES[self.device.type] // objective.flow.network.weight.shape[1])
+        self.chunk = max(
+            256, (CPU_CHUNK if self.vector.is_cpu else GPU_CHUNK) // objective.flow.network.weight.shape[1]
+        )
         self.steps = schedule.epochs * schedule.batches(objective.size)
         self.taken, self.rejected, self.caution, self.loss, self.failing = 0, 0, 1.0, 1.0, False
         self.good, self.ceiling = self.vector.clone(), BLOW_UP
@@ -148,8 +150,8 @@ class Descent:
 
     def to_plain(self) -> dict[str, Any]:
         """With the objective's own `state_dict`, all that the next step depends on."""
-        return {name: getattr(self, name) for name in STATE}
+        return {name: getattr(self, name) for name in SAVED}
 
     def restore(self, plain: dict[str, Any]) -> None:
-        vars(self).update({name: plain[name] for name in STATE if name in plain})
+        vars(self).update({name: plain[name] for name in SAVED if name in plain})
         self.good, self.mean, self.square = (part.to(self.device) for part in (self.good, self.mean, self.square))

@@ -1,0 +1,74 @@
+from contextlib import nullcontext
+
+import numpy as np
+import pretend_device
+import pytest
+import torch
+from benchmarks.descents import descent_of
+from cases import predation, solve
+from pretend_device import CUDA, pretend_gpu
+
+from polyode import Prior
+from polyode.fields.mlp import MLP
+from polyode.fields.pinet import PiNet
+from polyode.fitting import pieces
+from polyode.fitting.descent.first_order import Schedule
+from polyode.fitting.latent.gauss_newton import Point
+from polyode.fitting.latent.noise import Noise
+from polyode.fitting.loop import computing
+from polyode.fitting.method import Method
+from polyode.fitting.problem import Problem
+from polyode.fitting.verdict import conclude, ladder
+from polyode.knowledge.build import candidates
+
+DATA = predation(noise=0.05, points=80).sample(0)
+GIVEN = Prior(equations=["x' = a*x - x*y", "y' = -c*y^k + x*y"], guesses={"a": 1, "c": 3})
+
+
+@pytest.mark.parametrize(
+    ("options", "solver", "piece"),
+    [
+        ({"features": ["sin(x)", "t"], "degree": 2}, "auto", 1000),
+        ({"prior": GIVEN}, "radau", 1000),
+        ({"degree": 2}, "auto", 90),
+    ],
+)
+@pytest.mark.parametrize("gpu", ["pretend", "real"])
+def test_a_gpu_gives_the_numbers_of_the_cpu(gpu, options, solver, piece, monkeypatch):
+    def equations(device):
+        problem = Problem.build(DATA, candidates(DATA, **options), Method(solver=solver), device)
+        return conclude(problem, state := solve(problem)), len(ladder(problem, state))
+
+    if gpu == "real" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    monkeypatch.setattr(pieces, "PIECE_VALUES", piece)
+    with pretend_gpu() if gpu == "pretend" else nullcontext():
+        found, rungs = equations(CUDA if gpu == "pretend" else "cuda")
+    expected, expected_rungs = equations("cpu")
+    assert found.terms() == pytest.approx(expected.terms(), rel=1e-8)
+    assert rungs == expected_rungs
+
+
+@pytest.mark.parametrize("solvers", [("euler", "dop853"), ("radau", "radau")])
+def test_a_step_waits_no_more_for_more_segments_substeps_or_stages(solvers):
+    def waits(points, substeps, solver):
+        data = predation(noise=0.05, points=points).sample(0)
+        problem = Problem.build(data, candidates(data, 2), Method(solver=solver, substeps=substeps), CUDA)
+        noise, x = Noise(np.full(2, 0.05), np.zeros(2), np.full(2, 0.1)), problem.samples.tensor(problem.smooth.x)
+        point = Point.fresh(problem, np.array([1, 8]), np.array([0.01, -0.01]), x, noise)
+        step = point.full_step
+        pretend_device.waits.clear()
+        assert point.moved(step).cost < point.cost
+        return sorted(pretend_device.waits)
+
+    with pretend_gpu(), computing():
+        waits(20, 1, solvers[1])  # which fills the caches
+        assert waits(40, 1, solvers[0]) == waits(300, 5, solvers[1])
+
+
+@pytest.mark.parametrize("kind", [PiNet, MLP])
+def test_adams_gradient_reads_no_value(kind):
+    """Tensors on the meta device have none, and refuse to mix with the CPU's."""
+    descent = descent_of(DATA, kind, Schedule(1), 3, "meta", **({"init": "normal"} if kind is PiNet else {}))
+    loss = descent.objective(torch.arange(descent.objective.size, device="meta"))
+    assert all(part.is_meta for part in torch.autograd.grad(loss, descent.weights))
