@@ -19,7 +19,7 @@ def terms_of(exponents: np.ndarray, coefficients: np.ndarray) -> Terms:
 
 
 def found(model: PolyODE) -> Terms:
-    return terms_of(model.equations_.exponents, model.equations_.coefficients)
+    return model.equations_.numbered_terms()
 
 
 def recovery(path: Path, noises: list[float], seeds: int, peers: bool) -> None:

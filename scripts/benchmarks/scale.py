@@ -26,7 +26,7 @@ class Load:
     def fit(self, device: str = "cpu") -> tuple[float, PolyODE]:
         data = self.system.sample()
         x, t = (np.split(whole, self.trajectories) for (whole,) in (data.values, data.times))
-        PolyODE(1, device=device).fit(x[0][:20, :1], t[0][:20])  # the imports are not timed
+        PolyODE(1, device=device).fit(0.9 ** np.arange(20), 1.0)  # the imports are not timed
         return timed(lambda: PolyODE(2, device=device).fit(x, t))
 
 

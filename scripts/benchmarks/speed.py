@@ -8,6 +8,7 @@ PARTS = {
     "digits": "digits",
     "fresh": "digits",
     "adam": "adam",
+    "windows": "windows",
     "simulate": "usage",
     "startup": "usage",
     "scale": "scale",

@@ -1,8 +1,9 @@
 from pathlib import Path
 
 import pytest
-import reproduce
 from commands import SMALL, run
+from experiments import page
+from experiments.runs import PUBLISHED, runs
 from PIL import Image
 
 from polyode.command.arguments import CONF
@@ -20,11 +21,11 @@ def figures(folder="run"):
     return {path.name for path in Path(folder, "figures").iterdir()}
 
 
-@pytest.mark.parametrize("name", reproduce.PUBLISHED)
+@pytest.mark.parametrize("name", PUBLISHED)
 def test_polynomial_experiments_are_exact(name):
     metrics = run(f"experiment={name} {NO_FIGURES}")
     assert metrics["exact_terms"] and metrics["correct_digits"] >= 10
-    assert metrics["network_digits"] > max(digits or 0 for digits in reproduce.PUBLISHED[name].values())
+    assert metrics["network_digits"] > max(digits or 0 for digits in PUBLISHED[name].values())
 
 
 @pytest.mark.parametrize("name", options("experiment"))
@@ -71,8 +72,8 @@ def test_a_pinet_classifies_with_the_adjoint_method_and_is_animated(monkeypatch)
 
 
 def test_the_script_asks_only_for_runs_that_compose(tmp_path):
-    runs = dict(reproduce.runs(tmp_path))
-    assert reproduce.IMAGES.keys() <= runs.keys()
+    listed = dict(runs(tmp_path))
+    assert page.IMAGES.keys() <= listed.keys()
     for name in ("mlp/quartic_relu_seed0", "gauss_newton/van_der_pol_4_coarse", "tutorial/windows_converged"):
-        assert launch([*runs[name], "--cfg", "job"]) == 0
-    assert len(reproduce.tables(tmp_path)["digits"]) == 10
+        assert launch([*listed[name], "--cfg", "job"]) == 0
+    assert len(page.tables(tmp_path)["digits"]) == 10
