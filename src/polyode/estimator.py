@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from polyode.data.arrays import from_arrays
-from polyode.data.names import listing, unknown
+from polyode.data.names import unknown
 from polyode.data.trajectories import Trajectories
 from polyode.equations import scoring, storage, text
 from polyode.equations.exports import export
 from polyode.equations.forecast import Forecast, forecast
+from polyode.equations.records import as_record
 from polyode.equations.report import typeset
 from polyode.equations.result import Equations
 from polyode.equations.review import review, with_ladder
@@ -278,23 +279,12 @@ class PolyODE:
     def _record(self, x: Any, t: Any, u: Any, replicates: bool) -> Trajectories:
         """The training data, or other data with their columns in the model's order."""
         model = self.model_
-        if x is None:
-            if self._data is None:
-                raise Unavailable("A loaded model holds no data. Give x and t.")
-            return self._data
-        names = model.states[: len(model.states) - model.hidden]
-        columns = set(getattr(x[0] if isinstance(x, list | tuple) and x else x, "columns", ()))
-        if columns & set(names) and not columns >= set(names):
-            raise InputError(f"x lacks {listing(set(names) - columns)}. Fill a state that was not measured with NaN.")
-        if u is not None and not model.inputs:
-            raise InputError("This model has no inputs: omit u.")
-        repeated = self._data is not None and any((np.diff(times) == 0).any() for times in self._data.times)
-        time = getattr(model, "time", None)
-        return from_arrays(
-            x, time if t is None and time in columns else t, u, names, model.inputs,
-            interpolation=getattr(model, "interpolation", ()) or "auto",
-            replicates=replicates or repeated, check=False, time_unit=getattr(model, "time_unit", "") or None,
-        )  # fmt: skip
+        if x is not None:
+            repeated = self._data is not None and any((np.diff(times) == 0).any() for times in self._data.times)
+            return as_record(model, x, t, u, replicates or repeated)
+        if self._data is None:
+            raise Unavailable("A loaded model holds no data. Give x and t.")
+        return self._data
 
 
 class Ladder(list[PolyODE]):

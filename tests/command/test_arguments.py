@@ -8,6 +8,7 @@ import pytest
 from commands import refusal, run, write_decay
 
 from polyode.command import schema
+from polyode.command.arguments import CONF
 from polyode.command.launch import launch
 from polyode.data.systems import System
 from polyode.data.table import TableOptions
@@ -42,6 +43,8 @@ from polyode.knowledge.prior import Prior
         ("model=mlp objective=latent", "objective=segments"),
         ("model=mlp structure=reactions", "model=pinet"),
         ("model=mlp order=2", "unmeasured"),
+        ("solver.name=rk5", "Choose from auto, euler"),
+        ("solver=torchdyn solver.substeps=2", "It is for: a tableau"),
         ("solver=torchdyn optimizer=gauss_newton", "optimizer=adam"),
         ("objective=windows", "optimizer=adam"),
         ("objective=regression", "quartic"),
@@ -60,6 +63,7 @@ def test_help_and_mistakes_need_no_torch():
     Path("words.csv").write_text("t,x\n0,1\n0,2\n")
     script = """
 import sys
+from polyode.command.arguments import CONF
 from polyode.command.launch import launch
 statuses = [launch(arguments) for arguments in (["--help"], ["seed=x"], ["words.csv"], ["model.degree=70"])]
 print(statuses, {"torch", "matplotlib", "wandb"} & set(sys.modules))
@@ -95,4 +99,5 @@ def test_the_schema_offers_all_that_the_library_takes():
 
     assert names(TableOptions) | names(System) <= names(schema.Data)
     assert names(Prior) == names(schema.Prior)
-    assert schema.TABLEAU_SOLVERS == SOLVERS and tuple(schema.EXPORTS) == FORMATS
+    assert {path.stem for path in CONF.glob("solver/*")} == {*SOLVERS, "torchdyn"}
+    assert tuple(schema.EXPORTS) == FORMATS

@@ -79,10 +79,10 @@ def classified(dataset: Dataset, outcome: Outcome) -> dict[str, float]:
 def against_truth(dataset: Dataset, system: System, outcome: Outcome) -> dict[str, Any]:
     metrics: dict[str, Any] = {}
     if (truth := system.terms()) and isinstance(outcome.model, Equations):
-        found = keyed_like(outcome.model, len(system.names))
+        found = outcome.model.numbered_terms(len(system.names))
         metrics |= {"exact_terms": found.keys() == truth.keys(), "correct_digits": correct_digits(found, truth)}
         if outcome.unpruned is not None:
-            metrics["network_digits"] = correct_digits(keyed_like(outcome.unpruned, len(system.names)), truth)
+            metrics["network_digits"] = correct_digits(outcome.unpruned.numbered_terms(len(system.names)), truth)
     if dataset.static:
         return metrics
     clean = dataset.train if not (system.noise or system.sigma) else replace(system, noise=0, sigma=0).sample()
@@ -95,14 +95,6 @@ def against_truth(dataset: Dataset, system: System, outcome: Outcome) -> dict[st
                 grid = Region.named("wide", x).grid(41)
                 metrics[f"{prefix}field_error_wide"] = field_error(model.rates(grid), system.field(grid))
     return metrics
-
-
-def keyed_like(equations: Equations, variables: int) -> dict[tuple[int, tuple[int, ...]], float]:
-    """As `System.terms`. A term with a feature keeps its longer key, and so matches no true term."""
-    return {
-        (equations.states.index(state), powers if any(powers[variables:]) else powers[:variables]): value
-        for (state, powers), value in equations.terms().items()
-    }
 
 
 def correct_digits(found: Mapping[Any, float], truth: Mapping[Any, float]) -> float:

@@ -24,7 +24,7 @@ PATIENCE = timedelta(minutes=10)  # for a process that has died without a word
 
 
 @contextmanager
-def helpers(settings: Settings) -> Iterator[None]:
+def other_ranks(settings: Settings) -> Iterator[None]:
     if settings.trainer.devices == 1:
         yield
         return

@@ -41,6 +41,11 @@ def bad_shapes(settings: Settings) -> Iterator[str]:
     degree, data = settings.model.degree, settings.data
     if degree != "auto" and not (isinstance(degree, int) and 1 <= degree <= MAX_DEGREE):
         yield f"model.degree={degree} must be auto, or a whole number from 1 to {MAX_DEGREE}."
+    if (solver := settings.solver.name) not in ("auto", "torchdyn"):
+        from polyode.fitting.method import SOLVERS  # with SciPy, which the usual job can do without until later
+
+        if solver not in SOLVERS:
+            yield f"solver.name cannot be {solver}. Choose from {', '.join(SOLVERS)}, torchdyn."
     if settings.ckpt_path is not None and not os.path.exists(settings.ckpt_path):
         yield f"There is no checkpoint {settings.ckpt_path}. Give a run folder, or its last.ckpt."
     if len(settings.optimizer.betas) != 2:
@@ -119,6 +124,6 @@ def idle_keys(settings: Settings, typed: Sequence[str]) -> Iterator[str]:
         group_name, key, *_ = *name.split("."), ""
         group = getattr(settings, group_name, None)
         for entry in fields(group) if is_dataclass(group) else ():
-            only = entry.metadata.get("only")
-            if entry.name == key and only and (chosen := getattr(group, "name", "")) not in only:
+            only, chosen = entry.metadata.get("only"), getattr(group, "kind", getattr(group, "name", ""))
+            if entry.name == key and only and chosen not in only:
                 yield f"{name} has no effect when the {group_name} is {chosen}. It is for: {', '.join(only)}."

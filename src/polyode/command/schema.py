@@ -6,7 +6,6 @@ from typing import Any
 
 from omegaconf import MISSING
 
-TABLEAU_SOLVERS = ("auto", "euler", "midpoint", "rk4", "fehlberg", "dopri5", "dop853", "radau")
 FIRST_ORDER = ("adam", "adamw")
 FILE, SYSTEM = ("file",), ("system",)
 GENERATED = ("system", "function", "moons")
@@ -97,11 +96,15 @@ class Model:
 
 @dataclass
 class Solver:
-    name: str = key(MISSING, choices=(*TABLEAU_SOLVERS, "torchdyn"))
-    substeps: int | None = key(only=TABLEAU_SOLVERS, least=1, most=10_000)  # None: as many as the error needs
+    name: str = MISSING  # auto, torchdyn, or any tableau
+    substeps: int | None = key(only=("a tableau",), least=1, most=10_000)  # None: as many as the error needs
     method: str = key("dopri5", ("torchdyn",), choices=("dopri5", "tsit5"))
     tolerance: float = key(1e-6, ("torchdyn",), least=1e-14, most=1)
     gradients: str = key("autograd", ("torchdyn",), choices=("autograd", "adjoint"))
+
+    @property
+    def kind(self) -> str:
+        return self.name if self.name == "torchdyn" else "a tableau"
 
 
 @dataclass

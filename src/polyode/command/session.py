@@ -66,7 +66,7 @@ class Session:
             callbacks.append(Periodic(options.every_seconds, self._log_current))
         if self.settings.figures.animate:
             callbacks.append(Stepwise(gallery.FRAMES, lambda fit: self.history.append((fit.steps, fit.current()))))
-        with ranks.helpers(self.settings), self.terminal.progress(options.progress) as bar:
+        with ranks.other_ranks(self.settings), self.terminal.progress(options.progress) as bar:
             callbacks.append(Periodic(BAR_SECONDS, lambda fit: bar(*fit.status())))
             start = time.perf_counter()
             try:

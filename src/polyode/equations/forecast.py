@@ -9,14 +9,13 @@ from jaxtyping import Float
 from polyode.data.signals import Signal
 from polyode.equations.field import NumpyField
 from polyode.equations.inputs import RESTART, knots
-from polyode.equations.integration import Effort
+from polyode.equations.integration import RUNAWAY, Effort
 from polyode.equations.result import Equations
 from polyode.equations.simulation import as_inputs, as_times, solve
 from polyode.equations.text import LEVEL
 from polyode.errors import InputError
 
 DRAWS = 200  # in mirrored pairs; five then lie beyond each edge of the band
-RUNAWAY = 1e6  # a draw this many times the size of the forecast has blown up
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ FEW_STARTS = 48  # up to here, sharing LSODA's steps costs less than NumPy's ove
 BATCH_COST = 4  # evaluations of one start that take as long as one of a batch
 CHECK_EVERY = 64  # evaluations between looks at whether LSODA still advances
 STALLED = 1e-12  # progress, as a share of the time passed, that means a singularity
+RUNAWAY = 1e6  # a state this many times the size of the data, or of their forecast, has blown up
 STIFF_STEPS = 1000  # steps still ahead, at the edge of stability, that make an implicit method worth it
 PATIENCE = 500_000  # evaluations over which the pace is judged: about a thousand turns of an orbit
 HOPELESS = 10  # a pace that needs this many times the evaluations left is not expected to pick up enough

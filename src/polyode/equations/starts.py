@@ -11,14 +11,13 @@ from jaxtyping import Float
 from polyode.data.signals import Signal
 from polyode.equations.field import NumpyField
 from polyode.equations.inputs import RESTART, knots
-from polyode.equations.integration import Effort
+from polyode.equations.integration import RUNAWAY, Effort
 from polyode.equations.result import Equations
 from polyode.equations.simulation import solve
 from polyode.errors import DoubtWarning
 
 NUDGE = 1e-6  # of a state's size, for derivatives by differences
 CHAOS = 0.1  # once a nudge grows to this share of the data's spread, a longer record cannot refine the start
-RUNAWAY = 1e6  # a state this many times the size of the data has blown up
 FORGOTTEN = 1e-3  # nor can it once every nudge has shrunk to this share of the least that any reached
 FIT_VALUES = 2_000_000  # rows × states²; more are thinned, since they would barely move a start
 ITERATIONS = 12  # for one length of record; a good guess needs two

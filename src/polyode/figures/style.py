@@ -44,6 +44,14 @@ def new_figure(
     return figure, grid
 
 
+def respace(figure: Figure, **margins: float) -> None:
+    """`subplots_adjust` does not move a grid that was given margins of its own."""
+    for axes in figure.axes:
+        if place := axes.get_subplotspec():
+            place.get_gridspec().update(**margins)  # type: ignore[attr-defined]
+            axes.set_subplotspec(place)
+
+
 def time_panels(names: tuple[str, ...], data: Trajectories) -> tuple[Figure, np.ndarray]:
     """A panel for each of the first states, against time: logarithmic, if the samples are spaced so."""
     shown = names[:MAX_PANELS]

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from polyode.errors import InputError
+from polyode.solvers.tableaus import TABLEAUS
 
-SOLVERS = ("auto", "euler", "midpoint", "rk4", "fehlberg", "dopri5", "dop853", "radau")
+SOLVERS = ("auto", *TABLEAUS)
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,26 @@ class Samples:
         units = Units.of(data, variables)
         return cls(Rows.of(data, variables, units), data, variables, units, device)
 
+    @cached_property
+    def filled(self) -> Float[np.ndarray, "node state"]:
+        """The means, joined by straight lines and level past a run's last. A state with none is at its scale."""
+        seen, t, run = self.counts > 0, self.t[:, None], self.run[:, None]
+        if seen.all():
+            return self.means
+        node = np.arange(len(t))[:, None]
+        before = np.maximum.accumulate(np.where(seen, node, 0))
+        after = np.minimum.accumulate(np.where(seen, node, len(t) - 1)[::-1])[::-1]
+        left, right = (
+            np.where(self.run[side] == run, np.take_along_axis(self.means, side, 0), np.nan) for side in (before, after)
+        )
+        span = self.t[after] - self.t[before]
+        between = left + (right - left) * (t - self.t[before]) / np.where(span > 0, span, np.inf)
+        return np.nan_to_num(np.where(np.isnan(between), np.fmax(left, right), between), nan=1.0)
+
+    def rises(self, x: Float[np.ndarray, "node state"]) -> Float[np.ndarray, "linked state"]:
+        """Over each segment within a run."""
+        return np.diff(x, axis=0)[self.linked]
+
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
 

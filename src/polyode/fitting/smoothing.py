@@ -25,7 +25,7 @@ class Smooth:
 
 def smooth(samples: Samples, variables: Variables, like: Smooth | None = None) -> Smooth:
     """Whittaker's smoother. Each state's penalty is that of `like`, or else chosen by its marginal likelihood."""
-    filled = _fill_gaps(samples)
+    filled = samples.filled
     window = neighbours(samples.run, 4)
     change = np.abs(np.diff(filled[window], axis=1))
     pace = np.sort(change, axis=1)[:, 4] + np.median(change[:, 4], axis=0) / 2
@@ -46,23 +46,6 @@ def neighbours(run: Int[np.ndarray, " node"], reach: int) -> Int[np.ndarray, "no
     """The nodes within `reach` of each; at the ends of its run, the last one repeats."""
     first, last = np.searchsorted(run, run)[:, None], np.searchsorted(run, run, side="right")[:, None] - 1
     return np.clip(np.arange(len(run))[:, None] + np.arange(-reach, reach + 1), first, last)
-
-
-def _fill_gaps(samples: Samples) -> Float[np.ndarray, "node state"]:
-    """Straight lines across gaps, and level past a run's last value. A state with none in a run is at its scale."""
-    seen, t, run = samples.counts > 0, samples.t[:, None], samples.run[:, None]
-    if seen.all():
-        return samples.means
-    node = np.arange(len(t))[:, None]
-    before = np.maximum.accumulate(np.where(seen, node, 0))
-    after = np.minimum.accumulate(np.where(seen, node, len(t) - 1)[::-1])[::-1]
-    left, right = (
-        np.where(samples.run[side] == run, np.take_along_axis(samples.means, side, 0), np.nan)
-        for side in (before, after)
-    )
-    span = samples.t[after] - samples.t[before]
-    between = left + (right - left) * (t - samples.t[before]) / np.where(span > 0, span, np.inf)
-    return np.nan_to_num(np.where(np.isnan(between), np.fmax(left, right), between), nan=1.0)
 
 
 def _whittaker(

@@ -14,19 +14,11 @@ from matplotlib.quiver import Quiver
 from polyode.data.trajectories import Trajectories
 from polyode.errors import DoubtWarning
 from polyode.figures.experiments.regions import Region
-from polyode.figures.style import COLOURS, GREY, legend, limits, new_figure, plain, points
+from polyode.figures.style import COLOURS, GREY, legend, limits, new_figure, plain, points, respace
 
 ARROWS = 17  # along each side of a field
 LINE_POINTS = 2000
 ERRORS = LogNorm(1e-6, 1e1, clip=True)
-
-
-def respace(figure: Figure, **margins: float) -> None:
-    """`subplots_adjust` does not move a grid that was given margins of its own."""
-    for axes in figure.axes:
-        if place := axes.get_subplotspec():
-            place.get_gridspec().update(**margins)  # type: ignore[attr-defined]
-            axes.set_subplotspec(place)
 
 
 def columns(models: Mapping[str, Any], rows: int = 1, **options: Any) -> tuple[Figure, np.ndarray]:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from polyode.figures.experiments.comparisons import respace
-from polyode.figures.style import COLOURS, new_figure, plain
+from polyode.figures.style import COLOURS, new_figure, plain, respace
 
 MAX_LABELS = 60  # more runs than this are only numbered
 MAX_LABEL = 70  # characters

@@ -42,7 +42,7 @@ class Windows(Objective):
         seen = samples.counts > 0
         self.first, self.length, self.restart = samples.tensor(first), samples.tensor(length), restart
         self.longest, self.ragged = int(length.max()), bool(length.min() < length.max())
-        self.values, self.seen = samples.tensor(filled(samples)), samples.tensor(seen)
+        self.values, self.seen = samples.tensor(samples.filled), samples.tensor(seen)
         extent = np.nanmax(samples.means, axis=0) - np.nanmin(samples.means, axis=0)
         self.extent = samples.tensor(np.where(extent > 0, extent, 1.0))
         passed = np.cumsum(samples.counts.sum(axis=1))
@@ -126,20 +126,7 @@ def laid_end_to_end(segments: np.ndarray, opens: np.ndarray, longest: int) -> tu
     return segments[begins], np.diff(np.r_[begins, len(segments)])
 
 
-def filled(samples: Samples) -> Float[np.ndarray, "node state"]:
-    """The measured values, with gaps bridged by straight lines within each run."""
-    values = samples.means.copy()
-    stops = np.r_[samples.opens[1:], len(values)]
-    gaps = np.add.reduceat(np.isnan(values), samples.opens)
-    for run, state in np.argwhere(gaps):
-        rows = slice(samples.opens[run], stops[run])
-        t, x = samples.t[rows], values[rows, state]
-        seen = np.isfinite(x)
-        x[:] = np.interp(t, t[seen], x[seen]) if seen.any() else 0.0
-    return values
-
-
 def typical_rate(samples: Samples) -> float:
     """The root mean square of the scaled slopes between samples."""
-    slopes = np.diff(filled(samples), axis=0)[samples.linked] / np.maximum(samples.dt[samples.linked, None], 1)
+    slopes = samples.rises(samples.filled) / np.maximum(samples.dt[samples.linked, None], 1)
     return float(np.sqrt(np.square(slopes).mean())) or 1.0

@@ -22,8 +22,7 @@ SAME = 2.0  # deviances this close are one minimum
 
 def fit_constants(problem: Problem, state: FitState, task: Task) -> FitState:
     attempt, theta = task.number, guess(problem, task.number)
-    rises = np.diff(problem.smooth.x, axis=0)[problem.samples.linked]
-    drift = root_mean_square(rises, FLOOR) * problem.may_drift
+    drift = root_mean_square(problem.samples.rises(problem.smooth.x), FLOOR) * problem.may_drift
     x, noise = problem.samples.tensor(problem.smooth.x), first_noise(problem, drift)
     point = Point.fresh(problem, np.arange(len(theta)), theta, x, noise)
     for _ in range(0 if problem.measured.all() else 3):  # hidden states first follow the guess

@@ -74,7 +74,7 @@ def _of_size(near: Neighbourhood, size: int) -> dict[Subset, float]:
 def _loosened(near: Neighbourhood) -> Neighbourhood:
     """With drift, the linear problem also holds for models that are far from the chosen one."""
     point, problem = near.point, near.point.problem
-    rises = np.diff(point.fit.x.cpu().numpy(), axis=0)[problem.samples.linked]
+    rises = problem.samples.rises(point.fit.x.cpu().numpy())
     noise = first_noise(problem, DRIFT * root_mean_square(rises) * problem.may_drift)
     return Neighbourhood.of(point.under(noise), near.columns, near.yardstick)
 

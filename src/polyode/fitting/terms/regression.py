@@ -49,7 +49,7 @@ class Regression:
         monomials = np.union1d(family.monomial[columns], np.flatnonzero(family.offset.any(axis=0)))
         integrals, states = _integrals(problem, x, monomials)[samples.linked], x.cpu().numpy()
         values = np.where((samples.counts > 0) & ~problem.smooth.suspects, samples.means, states)
-        targets = np.diff(values, axis=0)[samples.linked] - integrals @ family.offset[:, monomials].T
+        targets = samples.rises(values) - integrals @ family.offset[:, monomials].T
         design, targets, errors = _whiten(problem, integrals, targets)
 
         direction, place = family.direction[columns], np.searchsorted(monomials, family.monomial[columns])
@@ -62,7 +62,7 @@ class Regression:
         else:
             joint = np.concatenate([design[:, place] * along / error for along, error in zip(direction.T, errors)])
             blocks = [Block(columns, joint, (targets / errors).T.ravel(), targets.shape[1] * len(integrals))]
-        return cls(problem, blocks, monomials, integrals, np.diff(states, axis=0)[samples.linked])
+        return cls(problem, blocks, monomials, integrals, samples.rises(states))
 
     def ranked(self, block: Block, trusted: float, seed: Columns | None = None) -> list[Columns]:
         """The block's best subsets, as indices into its columns. Each state counts as `trusted` samples at most."""
