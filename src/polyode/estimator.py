@@ -272,7 +272,7 @@ class PolyODE:
         if self._search and self._data:
             from polyode.fitting.verdict import ladder
 
-            self._simulator = with_ladder(self.equations_, self.simulation_error, ladder(*self._search), self._data)
+            self._simulator = with_ladder(self.equations_, self.evaluate(), ladder(*self._search), self._data)
             self._search = None
         return self.equations_
 

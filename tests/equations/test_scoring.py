@@ -101,6 +101,6 @@ def test_the_blow_up_doubt():
 def test_the_ladder_holds_the_chosen_model_once():
     small = equations("xy", {("x", (0, 0)): 0.1}, evidence=-50)
     data = sampled(predation(), [[1, 1]], T)
-    ladder = with_ladder(predation(), score(predation(), data).error, [predation(), small], data).alternatives
+    ladder = with_ladder(predation(), score(predation(), data), [predation(), small], data).alternatives
     assert [rung.size for rung in ladder] == [1, 4]
     assert ladder[0].simulation_error > 0.9 and ladder[1].simulation_error < 1e-7

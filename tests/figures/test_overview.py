@@ -81,7 +81,7 @@ def test_the_report_stands_alone_and_names_stay_text(tmp_path):
     data, model = sampled(odd(), [start], T, 0.05), as_fitted(odd(), start, T)
     model = replace(model, doubts=(Doubt("rivals", "<script>a</script>"),), time_unit="<days>")
     smaller = replace(odd(), coefficients=odd().coefficients.clip(max=0), evidence=-20)
-    model = with_ladder(model, score(model, data).error, [smaller], data)
+    model = with_ladder(model, score(model, data), [smaller], data)
     result = score(model, data)
     figures = overview(model, replace(data, time_name="$\\oops$ 時"), result)
     assert len(figures["fit"].axes) == MAX_PANELS

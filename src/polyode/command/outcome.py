@@ -51,7 +51,7 @@ class Outcome:
             return cls(network, score(network, data))
         chosen, *ladder = fit.conclusions()
         fitted = score(chosen, data)
-        return cls(review.with_ladder(review.review(chosen, data), fitted.error, ladder, data), fitted, fit.unpruned())
+        return cls(review.with_ladder(review.review(chosen, data), fitted, ladder, data), fitted, fit.unpruned())
 
     def expansion(self) -> list[list[tuple[str, bool]]]:
         """The π-net's equations in pieces, each with whether pruning dropped it; nothing if they are too long."""

@@ -10,7 +10,7 @@ from polyode.equations.field import NumpyField
 from polyode.equations.integration import Effort
 from polyode.equations.notation import digits
 from polyode.equations.result import Doubt, Equations
-from polyode.equations.scoring import score
+from polyode.equations.scoring import Score, score
 from polyode.equations.simulation import solve
 
 # Evaluations, and growth past the data's size. The first look takes a few milliseconds, for some twenty turns of an
@@ -40,11 +40,11 @@ def review(equations: Equations, data: Trajectories) -> Equations:
     return replace(equations, doubts=(*equations.doubts, Doubt("blow-up", message)))
 
 
-def with_ladder(equations: Equations, error: float, rungs: Sequence[Equations], data: Trajectories) -> Equations:
-    """Adds its simulation `error`, and the alternatives by size, of which `equations` is one."""
-    chosen = replace(equations, simulation_error=error, alternatives=())
+def with_ladder(equations: Equations, fitted: Score, rungs: Sequence[Equations], data: Trajectories) -> Equations:
+    """Adds the simulation error, from its score `fitted`, and the alternatives by size, of which `equations` is one."""
+    chosen = replace(equations, simulation_error=fitted.error, alternatives=())
     others = [
-        replace(review(rung, data), simulation_error=score(rung, data).error)
+        replace(review(rung, data), simulation_error=score(rung, data, fitted).error)
         for rung in rungs
         if rung.terms().keys() != equations.terms().keys()
     ]

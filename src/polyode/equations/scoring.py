@@ -1,5 +1,6 @@
 """How well a simulation reproduces data. Every simulation starts from a fitted initial state."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -59,28 +60,35 @@ class Score:
         return float(_errors(tuple(runs)).mean()) if runs else self.error
 
 
-def score(model: Simulator, data: Trajectories) -> Score:
-    """Simulates each trajectory of `data`, whose columns are the model's measured states, in order."""
-    chosen = spaced(len(data), MAX_TRAJECTORIES).tolist()
-    if all(np.isnan(data.values[i]).all() for i in chosen):
-        raise InputError("There are no measured values to score.")
-    spread = _spread(np.concatenate(data.values))
-    starts = getattr(model, "starts", None)
-    runs = []
-    for i in chosen:
-        signal = data.inputs[i] if data.inputs else None
-        record = Record(data.times[i], data.values[i], signal, spread, _memory(data.values[i]))
+def score(model: Simulator, data: Trajectories, like: Score | None = None) -> Score:
+    """Simulates each trajectory of `data`, whose columns are the model's measured states, in order.
+
+    `like` is another model's score on the same data, which saves preparing them again.
+    """
+    starts, runs = getattr(model, "starts", None), []
+    for i, record in [(run.index, run.record) for run in like.runs] if like else _records(model, data):
         if getattr(model, "static", False):
-            runs.append(Run(i, record, follow(model, np.zeros((1, len(spread))), record)[0]))
+            runs.append(Run(i, record, follow(model, np.zeros((1, len(record.spread))), record)[0]))
             continue
-        known = known_start(model, record.times[0], signal)
+        known = known_start(model, record.times[0], record.signal)
         known[np.flatnonzero(data.absent[i])] = 0.0
         if data.errors is not None:
             exact = np.flatnonzero((data.errors[i][0] == 0) & np.isfinite(record.values[0]))
             known[exact] = record.values[0, exact]
-        guesses = [] if starts is None else [starts[i % len(starts)]]
-        runs.append(_run(model, i, _affordable(record, len(chosen)), guesses, known))
+        runs.append(_run(model, i, record, [] if starts is None else [starts[i % len(starts)]], known))
     return Score(model, tuple(runs))
+
+
+def _records(model: Simulator, data: Trajectories) -> Iterator[tuple[int, Record]]:
+    """The trajectories that are scored, by their numbers."""
+    chosen = spaced(len(data), MAX_TRAJECTORIES).tolist()
+    if all(np.isnan(data.values[i]).all() for i in chosen):
+        raise InputError("There are no measured values to score.")
+    spread = _spread(np.concatenate(data.values))
+    for i in chosen:
+        signal = data.inputs[i] if data.inputs else None
+        record = Record(data.times[i], data.values[i], signal, spread, _memory(data.values[i]))
+        yield i, record if getattr(model, "static", False) else _affordable(record, len(chosen))
 
 
 def spaced(count: int, most: int) -> np.ndarray:

@@ -24,7 +24,8 @@ from polyode.solvers.tableaus import TABLEAUS
 
 NETWORKS = {"PiNet": PiNet, "MLP": MLP}
 CARRY_STEPS = 40
-TOLERANCE = 1e-8  # far below a network's own error; any tighter, each of a ReLU's bends takes many steps
+# Far below a network's own error. A ReLU network's is larger, and each of its bends takes many steps to resolve.
+TOLERANCE, RELU_TOLERANCE = 1e-8, 1e-6
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ class TrainedNetwork:
         def field(t: Any, x: np.ndarray, u: Any) -> np.ndarray:
             return self.rates(x.T, None if u is None else u.T, t).T
 
-        return simulate_field(field, self, x0, t, u, tolerance=TOLERANCE)
+        bends = self.network.arguments.get("activation") == "relu"
+        return simulate_field(field, self, x0, t, u, tolerance=RELU_TOLERANCE if bends else TOLERANCE)
 
     def carry(self, x: Float[np.ndarray, "point state"], t: np.ndarray) -> Float[np.ndarray, "point time state"]:
         """Many points at once along an autonomous field, by fixed steps: quicker than `simulate`, and rougher."""

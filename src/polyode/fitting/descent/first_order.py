@@ -57,9 +57,8 @@ class Descent:
             weight.data = part.view_as(weight)  # so that one operation on the vector updates them all
         self.device = self.vector.device
         self.updates, self.mean, self.square = 0, torch.zeros_like(self.vector), torch.zeros_like(self.vector)
-        self.chunk = max(
-            256, (CPU_CHUNK if self.vector.is_cpu else GPU_CHUNK) // objective.flow.network.weight.shape[1]
-        )
+        width = objective.flow.network.weight.shape[1]
+        self.chunk = max(256, (CPU_CHUNK if self.vector.is_cpu else GPU_CHUNK) // width)
         self.steps = schedule.epochs * schedule.batches(objective.size)
         self.taken, self.rejected, self.caution, self.loss, self.failing = 0, 0, 1.0, 1.0, False
         self.good, self.ceiling = self.vector.clone(), BLOW_UP
