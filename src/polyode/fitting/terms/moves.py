@@ -113,7 +113,8 @@ class Selection:
         members = groups[index]
         empty = (members.sum(axis=1, keepdims=True) == members) * scoring.by_group
         shared = by_column[index].sum(axis=1, keepdims=True) - by_column[index] - empty.sum(axis=2)
-        score = empty @ groups.T + by_column + (shared + scoring.base + scoring.by_group.sum())[:, :, None]
+        opened = (empty.reshape(index.size, -1) @ groups.T).reshape(*index.shape, -1)
+        score = opened + by_column + (shared + scoring.base + scoring.by_group.sum())[:, :, None]
         kept = real.sum(axis=1, keepdims=True) - (index < none)
         score[:, :, :-1] *= scoring.by_size[kept + 1][:, :, None]
         score[:, :, -1] *= scoring.by_size[kept]
