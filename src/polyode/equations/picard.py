@@ -54,10 +54,11 @@ class Picard:
     failures: int = 0
 
     def cross(self, x0: Float[np.ndarray, "start state"], first: int, atol: np.ndarray) -> Path | None:
-        """The solution over one or more of the course's pieces from the `first`; or None, to leave that one out."""
+        """The solution over one or more of the course's pieces from the `first`; or None, if that one is to be stepped."""
+        signal, self.rest = self.course.signal, self.rest - 1
         edges = self.course.edges[first : first + 1 + min(self.width, WINDOW_VALUES // x0.size)]
-        self.rest -= 1
-        if self.rest >= 0 or len(edges) <= FEWEST or x0.size > MOST_VALUES:
+        sampled = signal is not None and signal.function is None  # a function could hide a pulse between the nodes
+        if not sampled or self.rest >= 0 or len(edges) <= FEWEST or x0.size > MOST_VALUES:
             return None
         path = self._settled(x0.T[:, :, None], edges, atol.T[:, :, None])
         count = len(path.edges) - 1
