@@ -17,6 +17,11 @@ from polyode.data.systems import System
 TOLERANCE = 1e-8  # of the data's integration, far under their noise
 
 
+def load_libraries(device: str = "cpu") -> None:
+    """A first fit, so that the imports are not timed."""
+    PolyODE(1, device=device).fit(0.9 ** np.arange(20), 1.0)
+
+
 @dataclass(frozen=True)
 class Load:
     name: str
@@ -26,7 +31,7 @@ class Load:
     def fit(self, device: str = "cpu") -> tuple[float, PolyODE]:
         data = self.system.sample()
         x, t = (np.split(whole, self.trajectories) for (whole,) in (data.values, data.times))
-        PolyODE(1, device=device).fit(0.9 ** np.arange(20), 1.0)  # the imports are not timed
+        load_libraries(device)
         return timed(lambda: PolyODE(2, device=device).fit(x, t))
 
 

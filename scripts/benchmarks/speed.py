@@ -11,6 +11,7 @@ PARTS = {
     "windows": "windows",
     "simulate": "usage",
     "startup": "usage",
+    "features": "features",
     "scale": "scale",
     "narrow": "narrow",
     "gpu": "gpu",
