@@ -54,7 +54,7 @@ class Picard:
     failures: int = 0
 
     def cross(self, x0: Float[np.ndarray, "start state"], first: int, atol: np.ndarray) -> Path | None:
-        """The solution over one or more of the course's pieces from the `first`; or None, if that one is to be stepped."""
+        """The solution over one or more of the course's pieces from the `first`, or None if it is to be stepped."""
         signal, self.rest = self.course.signal, self.rest - 1
         edges = self.course.edges[first : first + 1 + min(self.width, WINDOW_VALUES // x0.size)]
         sampled = signal is not None and signal.function is None  # a function could hide a pulse between the nodes

@@ -17,6 +17,7 @@ from polyode.errors import InputError
 # Limits that keep scoring to seconds. A memory is the time in which the data's autocorrelation halves.
 MAX_TRAJECTORIES = 32
 MAX_MEMORIES = 3000  # in all: 500 turns of an oscillation
+MAX_MEMORIES_EACH = 1000  # a simulation that follows a run for this long, or leaves it, has shown what it will do
 MAX_JUMPS = 10_000  # of the inputs, in all; each restarts the solver
 WINDOWS = 12
 WINDOW_MEMORIES = 4  # two thirds of a turn
@@ -133,7 +134,7 @@ def _memory(values: np.ndarray) -> int:
 
 def _affordable(record: Record, trajectories: int) -> Record:
     """The first part of a record that is within the limits."""
-    rows = MAX_MEMORIES // trajectories * record.memory
+    rows = min(MAX_MEMORIES // trajectories, MAX_MEMORIES_EACH) * record.memory
     jumps = knots(record.signal)
     if len(jumps) > MAX_JUMPS // trajectories:
         rows = min(rows, int(record.times.searchsorted(jumps[MAX_JUMPS // trajectories])) + 1)
