@@ -116,6 +116,8 @@ def from_best_start(
             return _best_of(model, record, starts).simulated
         start = starts[0] if len(starts) == 1 or (best and long) else _best_of(model, part, starts).start
         best = _gauss_newton(model, part, start, free, REFINEMENTS if best and long else ITERATIONS)
+        if best.cost == np.inf and len(part.times) == length:  # what blows up within a part does so in the whole
+            return np.pad(best.simulated, ((0, len(record.times) - length), (0, 0)), constant_values=np.nan)
     assert best is not None
     return best.simulated if len(best.simulated) == len(record.times) else follow(model, best.start[None], record)[0]
 
