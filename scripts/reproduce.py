@@ -13,6 +13,7 @@ import shutil
 import sys
 import time
 from fnmatch import fnmatch
+from importlib import import_module
 from pathlib import Path
 
 from experiments.page import markdown, tables, update_docs
@@ -34,6 +35,8 @@ def main() -> int:
     def wanted(name: str) -> bool:
         return any(fnmatch(name, pattern) for pattern in options.patterns)
 
+    if not options.list:
+        import_module("polyode.command.session")  # with torch, so that the first run is not timed with it
     for name, arguments in (run for run in runs(home) if wanted(run[0])):
         print(f"{name}: polyode {' '.join(arguments)}", flush=True)
         if not options.list:

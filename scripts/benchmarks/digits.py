@@ -32,7 +32,8 @@ from polyode.training.discover import train
 from polyode.training.module import Fit
 
 CAP = 40.0  # seconds, after which a peer's time is only bounded from below
-REPEATS, SHORT_REPEATS = 3, 9
+REPEATS = 3
+SHORT_REPEATS = 25  # of ours in each turn, which then takes about as long as a peer's shortest
 FRESH_FIT = """
 import sys, numpy, polyode
 table = numpy.load(sys.argv[1])
@@ -82,9 +83,11 @@ def digits() -> None:
         data = case.system.sample()
         fit = partial(PolyODE(case.degree).fit, *data.values, *data.times)
         reached = case.digits(fit().coefficients())
-        ours = median(_gauss_newton_seconds(case, data) for _ in range(SHORT_REPEATS))
-        whole = median(timed(fit)[0] for _ in range(SHORT_REPEATS))
-        theirs = [median(_adam_seconds(library, case, data) for _ in range(REPEATS)) for library in libraries]
+        whole, turns = median(timed(fit)[0] for _ in range(REPEATS)), []
+        for _ in range(REPEATS):  # in turn, so that a change in the machine's load falls on all alike
+            own = median(_gauss_newton_seconds(case, data) for _ in range(SHORT_REPEATS))
+            turns.append([own, *(_adam_seconds(library, case, data) for library in libraries)])
+        ours, *theirs = map(median, zip(*turns))
         cells = (f"over {CAP:g} s" if seconds == math.inf else duration(seconds) for seconds in theirs)
         ratio = "over " * (min(theirs) == math.inf) + times(min(*theirs, CAP) / ours)
         row(name, duration(ours), *cells, ratio, duration(whole), f"{reached:.1f}")
