@@ -122,16 +122,6 @@ class LibraryFamily(Family):
         return np.where(theta * self.signs < 0, 0.0, theta) if affine else theta
 
 
-class HeldFamily(Family):
-    """One field, with no parameters: a fit of it moves only the states."""
-
-    def __init__(self, field: PolynomialRates) -> None:
-        self.held, self.signs = field, np.zeros(0, dtype=int)
-
-    def field(self, active: Columns, theta: Theta) -> PolynomialRates:
-        return self.held
-
-
 class FormulaFamily(Family):
     """A given model. θ is all its constants, in the user's units, and they may enter in any way."""
 

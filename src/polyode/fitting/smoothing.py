@@ -80,9 +80,6 @@ def _whittaker(
         misfit = shift**2 @ weight + penalties * ((rough - (rows * shift[:, stencil]).sum(axis=2)) ** 2).sum(axis=1)
         logdet = 2 * np.log(factor[0]).reshape(-1, nodes).sum(axis=1) - len(start) * np.log(penalties)
         best = np.argmin(freedom * np.log(misfit + 1e-300) + logdet)
-        x[:, state], level[state], chosen[state] = (
-            values - shift[best],
-            np.sqrt(misfit[best] / freedom),
-            penalties[best],
-        )
+        x[:, state], level[state] = values - shift[best], np.sqrt(misfit[best] / freedom)
+        chosen[state] = penalties[best]
     return x, level, chosen

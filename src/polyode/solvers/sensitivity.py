@@ -42,7 +42,7 @@ class Sensitivity:
         stages, substeps, states, _ = self.response.shape
         profiles, columns = profiles.view(-1, stages, 1, substeps), len(direction)
         effects = profiles.new_zeros(len(self.end), states, columns)
-        chunk = CHUNK_VALUES // max(states * columns, 1) + 1 if profiles.is_cpu else substeps
+        chunk = CHUNK_VALUES // (states * columns) + 1 if profiles.is_cpu else substeps
         for part in (slice(first, first + chunk) for first in range(0, substeps, chunk)):
             responses = self.response[:, part].permute(0, 3, 2, 1).flatten(2)
             total = profiles.new_zeros(columns, states, responses.shape[2] // states)

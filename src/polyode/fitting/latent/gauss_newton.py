@@ -51,8 +51,10 @@ class Point:
     probed: bool = False  # its reduction also fits the problem's probes
 
     @classmethod
-    def at(cls, problem: Problem, fit: Fit, weights: Weights | None = None) -> "Point":
-        field, stepping = problem.family.field(fit.active, fit.theta), fit.stepping
+    def at(
+        cls, problem: Problem, fit: Fit, weights: Weights | None = None, field: PolynomialRates | None = None
+    ) -> "Point":
+        field, stepping = field or problem.family.field(fit.active, fit.theta), fit.stepping
         path = sensitivity(field, fit.x[:-1], problem.samples.segments, stepping.tableau, stepping.substeps)
         effects = _effects(problem, field, path, fit.active)
         return cls(problem, fit, weights or weigh(problem, fit.noise), field, path, effects)
@@ -61,9 +63,14 @@ class Point:
     def fresh(
         cls, problem: Problem, active: Columns, theta: Theta, x: Tensor, noise: Noise, ridge: float = 0
     ) -> "Point":
-        weights = weigh(problem, noise)
-        stepping = choose_stepping(problem, problem.family.field(active, theta), x, weights.tolerance)
-        return cls.at(problem, Fit(active, theta, x, noise, stepping, ridge), weights)
+        weights, field = weigh(problem, noise), problem.family.field(active, theta)
+        stepping = choose_stepping(problem, field, x, weights.tolerance)
+        return cls.at(problem, Fit(active, theta, x, noise, stepping, ridge), weights, field)
+
+    def held(self) -> "Point":
+        """The same field with no parameters. A fit of it moves only the states, which is far less work."""
+        fit = replace(self.fit, active=self.fit.active[:0], theta=self.fit.theta[:0])
+        return replace(self, fit=fit, effects=self.effects[:, :, :0])
 
     def under(self, noise: Noise, probed: bool = False) -> "Point":
         return replace(self, fit=replace(self.fit, noise=noise), weights=weigh(self.problem, noise), probed=probed)
@@ -73,7 +80,7 @@ class Point:
         tolerance = self.weights.tolerance / strictness
         stepping = choose_stepping(self.problem, self.field, self.fit.x, tolerance, self.fit.stepping)
         same = stepping is self.fit.stepping
-        return self if same else Point.at(self.problem, replace(self.fit, stepping=stepping), self.weights)
+        return self if same else Point.at(self.problem, replace(self.fit, stepping=stepping), self.weights, self.field)
 
     def reduced(self, columns: Columns | None = None) -> Reduction:
         effects = self.effects if columns is None else _effects(self.problem, self.field, self.path, columns)
@@ -124,7 +131,8 @@ class Point:
 
     def moved(self, step: Theta, length: float = 1.0) -> "Point":
         x = self.fit.x + self.reduction.shifts @ self.problem.samples.tensor(length * np.append(step, 1.0))
-        return Point.at(self.problem, replace(self.fit, theta=self.fit.theta + length * step, x=x), self.weights)
+        fit = replace(self.fit, theta=self.fit.theta + length * step, x=x)
+        return Point.at(self.problem, fit, self.weights, None if len(step) else self.field)
 
     def _prior(self, theta: Theta) -> float:
         return self.fit.ridge * float(theta @ theta) if self.fit.ridge else 0.0

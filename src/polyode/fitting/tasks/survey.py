@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyode.fitting.families import Columns, HeldFamily, LibraryFamily
+from polyode.fitting.families import Columns, LibraryFamily
 from polyode.fitting.latent.estimation import first_noise
 from polyode.fitting.latent.gauss_newton import Fit, Point, descend
 from polyode.fitting.latent.linear import least_squares, triangular
@@ -50,14 +50,13 @@ def survey(problem: Problem, state: FitState, task: Task) -> FitState:
 
 
 def _along(piece: Problem, fit: Fit) -> Point:
-    """The states and the noise of another piece, under this fit's field. Holding θ spares all its sensitivities."""
-    held = replace(piece, family=HeldFamily(piece.family.field(fit.active, fit.theta)))
-    loose = first_noise(held, fit.noise.total / 3 * held.may_drift)
-    point = descend(Point.fresh(held, fit.active[:0], fit.theta[:0], held.samples.tensor(held.smooth.x), loose), 1)
+    """The states and the noise of another piece, under this fit's field."""
+    loose = first_noise(piece, fit.noise.total / 3 * piece.may_drift)
+    point = descend(Point.fresh(piece, fit.active, fit.theta, piece.samples.tensor(piece.smooth.x), loose).held(), 1)
     if point.cost < np.inf:
         size = None if fit.noise.size is None else point.fit.x
         point = settle(point.under(replace(fit.noise, size=size, excess=loose.excess, rigid=fit.noise.tight)), rounds=2)
-    return replace(point, problem=piece)
+    return point
 
 
 def pool(problem: Problem, state: FitState, task: Task) -> FitState:

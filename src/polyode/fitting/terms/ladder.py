@@ -1,6 +1,5 @@
 """The best model of each size, and the close rivals of the chosen one."""
 
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -82,8 +81,7 @@ def _loosened(near: Neighbourhood) -> Neighbourhood:
 
 def _roughly_fitted(point: Point) -> Point:
     """Its noise comes first: under the chosen model's, Gauss-Newton would struggle to fit a much poorer one."""
-    fit = replace(point.fit, active=point.fit.active[:0], theta=point.fit.theta[:0])
-    held = replace(point, fit=fit, effects=point.effects[:, :, :0])  # θ is about right, and costs most of the work
+    held = point.held()  # θ is about right
     return descend(point.under(estimate(held).fit.noise).restepped()) if held.cost < np.inf else point
 
 
