@@ -23,6 +23,7 @@ CASES = {
     "an ordinary solver": (System(SPIRAL, [[1, 1]], 25, 100, method="RK45", tolerance=1e-7), 1e-5),
     "a noisy spiral": (System(SPIRAL, [[1, 1]], 25, 100, noise=0.1), 0.4),
     "large numbers": (System(EPIDEMIC, [[1e6, 100, 0], [6e5, 5e4, 1e5]], 120, 150, noise=0.01), 0.01),
+    "six samples a period": (predation(points=20, noise=0.02), 0.05),
     "uneven times": (predation(times=UNEVEN, noise=0.02), 0.02),
     "fifth degree": (System(["x' = 0.3*x + 0.1*x^3 - 0.02*x^5"], [[0.5], [4]], 10, 100), 1e-8),
     "stiff": (System(STIFF, [[15, 7, 10]], times=DECADES, method="Radau", tolerance=1e-12), 1e-6),
@@ -69,7 +70,8 @@ def test_ten_states():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_pure_noise_gives_no_dynamics(seed):
-    assert fit(np.random.default_rng(seed).normal(seed, size=(40 * (1 + seed), 1 + seed % 3)), 1.0).size == 0
+    model = fit(np.random.default_rng(seed).normal(seed, size=(40 * (1 + seed), 1 + seed % 3)), 1.0)
+    assert model.size == 0 and "no terms" in model.equations_.doubts[0].message
 
 
 @pytest.mark.parametrize("solver", ["midpoint", "rk4", "fehlberg", "dopri5", "radau"])

@@ -33,13 +33,24 @@ def probabilities(problem: Problem, best: Contender) -> Float[np.ndarray, "state
 
 def doubts_of(problem: Problem, best: Contender, equations: Equations) -> tuple[Doubt, ...]:
     messages = {
-        "unexplained": _unexplained(problem, best, equations) or _unresolved(problem, best, equations),
+        "unexplained": _no_terms(equations)
+        or _unexplained(problem, best, equations)
+        or _unresolved(problem, best, equations),
         "rivals": " ".join(
             filter(None, (say(problem, best, equations) for say in (_rivals, _twins, _second_solution)))
         ),
         "unidentified": _unidentified(equations),
     }
     return tuple(Doubt(kind, message) for kind, message in messages.items() if message)
+
+
+def _no_terms(equations: Equations) -> str:
+    if equations.size > len(equations.rate_of):
+        return ""
+    return (
+        "No dynamics were found: the data cannot be told from noise, and the equations have no terms. "
+        "If the states change faster than the sampling, sample more often."
+    )
 
 
 def _unexplained(problem: Problem, best: Contender, equations: Equations) -> str:
@@ -68,7 +79,7 @@ def _unexplained(problem: Problem, best: Contender, equations: Equations) -> str
 def _unresolved(problem: Problem, best: Contender, equations: Equations) -> str:
     """A state that is all noise, beside others that are not, may only be too fast for the sampling."""
     idle = problem.measured & ~equations.coefficients.any(axis=1) & (best.fit.noise.total > ALL_NOISE * problem.spread)
-    if not (equations.size and idle.any()):
+    if not idle.any():
         return ""
     names = ", ".join(PLAIN.name(state) for state, still in zip(equations.states, idle) if still)
     return f"No dynamics can be told from noise in {names}. If it changes faster than the sampling, sample more often."

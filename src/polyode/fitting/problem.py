@@ -15,7 +15,7 @@ from polyode.fitting.families import Family, FormulaFamily, LibraryFamily
 from polyode.fitting.method import Method
 from polyode.fitting.pieces import split
 from polyode.fitting.samples import Rows, Samples
-from polyode.fitting.smoothing import Smooth, smooth
+from polyode.fitting.smoothing import PENALTIES, Smooth, smooth
 from polyode.knowledge.models import Formula, Library
 
 if TYPE_CHECKING:
@@ -71,7 +71,12 @@ class Problem:
 
     @cached_property
     def smooth(self) -> Smooth:
-        return smooth(self.samples, self.model.variables, self.first.smooth if self.first else None)
+        return smooth(self.samples, self.model.variables, self.first.smooth.penalties if self.first else None)
+
+    @cached_property
+    def interpolant(self) -> Smooth:
+        """The other end: a curve that takes nearly all of the data's variation for signal."""
+        return smooth(self.samples, self.model.variables, np.full(len(self.units.states), PENALTIES[0]))
 
     @cached_property
     def count(self) -> int:

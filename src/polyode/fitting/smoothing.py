@@ -23,8 +23,8 @@ class Smooth:
     penalties: Float[np.ndarray, " state"]
 
 
-def smooth(samples: Samples, variables: Variables, like: Smooth | None = None) -> Smooth:
-    """Whittaker's smoother. Each state's penalty is that of `like`, or else chosen by its marginal likelihood."""
+def smooth(samples: Samples, variables: Variables, penalties: Float[np.ndarray, " state"] | None = None) -> Smooth:
+    """Whittaker's smoother. Without `penalties`, each state's is chosen by its marginal likelihood."""
     filled = samples.filled
     window = neighbours(samples.run, 4)
     change = np.abs(np.diff(filled[window], axis=1))
@@ -32,7 +32,7 @@ def smooth(samples: Samples, variables: Variables, like: Smooth | None = None) -
     middle = np.sort(filled[window[:, 2:-2]], axis=1)[:, 2]
     suspects = (np.abs(filled - middle) > SPIKE * pace) & (pace > 0)
     values, counts = np.where(suspects, middle, filled), np.where(suspects, 0.0, samples.counts)
-    choices = like.penalties[:, None] if like else np.tile(PENALTIES, (values.shape[1], 1))
+    choices = np.tile(PENALTIES, (values.shape[1], 1)) if penalties is None else penalties[:, None]
     x, level, penalties = _whittaker(samples, values, counts, choices)
     for hidden, state in enumerate(variables.rate_of, len(variables.states) - len(variables.rate_of)):
         ratio = samples.units.states[state] / samples.units.states[hidden]

@@ -20,6 +20,7 @@ class Task(NamedTuple):
     kind: str
     number: int = 0  # a degree, or a count of the tasks of this kind before it
     plain: bool = False  # leave the features out
+    interpolating: bool = False  # start from the interpolant, in place of the smoothed data
 
 
 @dataclass(frozen=True)

@@ -11,19 +11,20 @@ from polyode.fitting.latent.gauss_newton import Point
 from polyode.fitting.latent.noise import FLOOR, Noise
 from polyode.fitting.latent.scatter import fit_scatter, pooled_levels
 from polyode.fitting.problem import Problem
+from polyode.fitting.smoothing import Smooth
 
 PINNED = 1e-3  # measurement error as a share of the drift, at which segments in effect start from the data
 LEAST_LEVEL = 0.03  # an estimated measurement error is at least this share of the drift
 CORRELATED = 1.7  # standard errors; beyond this, residuals are not white and drift is worth estimating
 
 
-def first_noise(problem: Problem, drift: Float[np.ndarray, " state"]) -> Noise:
+def first_noise(problem: Problem, drift: Float[np.ndarray, " state"], smooth: Smooth | None = None) -> Noise:
     """The noise before any fit, from the smoother."""
     if problem.method.objective == "segments":
         ranges = np.ptp(problem.smooth.x, axis=0)  # each end's error counts as a share of its state's range
         ranges = np.where(ranges > 0, ranges, 1.0)
         return Noise(PINNED * ranges, 0 * ranges, ranges).times(np.mean(drift / ranges))
-    smooth, samples = problem.smooth, problem.samples
+    smooth, samples = smooth or problem.smooth, problem.samples
     counts = problem.unknown * (smooth.level > 0)
     level = pooled_levels(problem, smooth.level**2 * counts, counts)
     level = np.where(problem.given_level > 0, level, np.maximum(level, LEAST_LEVEL * drift))

@@ -24,13 +24,14 @@ MAX_REFITS = 50  # after which no further start is made
 
 
 def start(problem: Problem, state: FitState, task: Task) -> FitState:
-    (kind, degree, plain), best = task, state.best
+    (kind, degree, plain, interpolating), best = task, state.best
     if best and (kind == "empty start" or len(state.tried) > MAX_REFITS or not worth_starting(problem, best, task)):
         return state
     if kind == "empty start":
         point = empty_start(problem)
     else:
-        point = (sparse_start if kind == "sparse start" else dense_start)(problem, problem.library.up_to(degree, plain))
+        columns, curve = problem.library.up_to(degree, plain), problem.interpolant if interpolating else problem.smooth
+        point = (sparse_start if kind == "sparse start" else dense_start)(problem, columns, curve)
     return state if point.cost == np.inf else state.standing_on(point, task._replace(kind="first steps"))
 
 

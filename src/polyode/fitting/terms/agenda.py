@@ -26,6 +26,9 @@ def search_agenda(problem: Problem) -> tuple[Task, ...]:
     if family.featured.any() and not family.featured.all():
         # Features mimic powers closely, and among so many a polynomial model is easily missed.
         starts[1:1] = _starts(problem, min(top, FIRST_DEGREE), plain=True)[:4]
+    if (problem.smooth.level > CLEAR * problem.spread).any():
+        # The smoother takes coarsely sampled dynamics for noise, and no search leads back from there.
+        starts += [start._replace(interpolating=True) for start in _starts(problem, min(top, FIRST_DEGREE), False)[:4]]
     starts.append(Task("empty start", starts[0].number))
     return tuple(task for start in starts for task in (start, Task("widen", top)))
 
@@ -45,6 +48,8 @@ def _starts(problem: Problem, top: int, plain: bool) -> list[Task]:
 def worth_starting(problem: Problem, best: Contender, start: Task) -> bool:
     """Whether this start might still beat the best model so far."""
     degree = start.number
+    if start.interpolating:
+        return not is_explained(problem, best.fit) and best.fit.noise.total.max() > problem.interpolant.level.min()
     precise = sharpness(problem, best.fit.noise) > PRECISE and len(best.fit.active) <= LONG * len(problem.spread)
     if precise and not best.rivalled:
         return False

@@ -7,6 +7,7 @@ from polyode.fitting.latent.estimation import first_noise
 from polyode.fitting.latent.gauss_newton import Point
 from polyode.fitting.latent.noise import FLOOR
 from polyode.fitting.problem import Problem
+from polyode.fitting.smoothing import Smooth
 from polyode.fitting.terms.regression import Regression
 
 TRUSTED = (60, 20, 8)  # the regression's errors are not independent; a long or unstable model lowers the trust
@@ -14,22 +15,22 @@ LONG = 5  # terms an equation; more are likely to be large ones that cancel, and
 DAMPINGS = (1e-8, 1e-5, 1e-2, 1.0)  # of a dense regression; the one whose segments end nearest the data is used
 
 
-def sparse_start(problem: Problem, columns: Columns) -> Point:
+def sparse_start(problem: Problem, columns: Columns, smooth: Smooth) -> Point:
     """A few terms in each equation, with no prior on their size: rates may span many decades."""
-    regression = _regression(problem, columns)
+    regression = _regression(problem, columns, smooth)
     for trusted in TRUSTED:
         active, theta = regression.sparse(trusted)
         short = len(active) <= LONG * len(problem.units.states) or trusted == TRUSTED[-1]
-        if short and (point := _point(regression, active, theta)).cost < np.inf:
+        if short and (point := _point(regression, smooth, active, theta)).cost < np.inf:
             break
     return point
 
 
-def dense_start(problem: Problem, columns: Columns) -> Point:
+def dense_start(problem: Problem, columns: Columns, smooth: Smooth) -> Point:
     """Every term, with a weak prior that keeps the rates near the observed ones: without it, segments blow up."""
-    regression = _regression(problem, columns)
+    regression = _regression(problem, columns, smooth)
     ridge = 1 / max(np.mean(regression.rises**2), FLOOR**2)
-    trials = [_point(regression, *regression.dense(damping), ridge) for damping in DAMPINGS]
+    trials = [_point(regression, smooth, *regression.dense(damping), ridge) for damping in DAMPINGS]
     return min(trials, key=lambda point: point.result.deviance)
 
 
@@ -38,20 +39,20 @@ def given_start(problem: Problem, coefficients: np.ndarray | None) -> Point:
     family = problem.library
     active = np.arange(len(family.monomial))
     theta = np.zeros(len(active)) if coefficients is None else family.nearest(coefficients)
-    return _point(_regression(problem, active), active, theta)
+    return _point(_regression(problem, active, problem.smooth), problem.smooth, active, theta)
 
 
 def empty_start(problem: Problem) -> Point:
     """Nothing but the required terms, at zero: a start that cannot blow up."""
     active = np.unique([group[0] for group in problem.library.library.required]).astype(int)
-    return _point(_regression(problem, active), active, np.zeros(len(active)))
+    return _point(_regression(problem, active, problem.smooth), problem.smooth, active, np.zeros(len(active)))
 
 
-def _regression(problem: Problem, columns: Columns) -> Regression:
-    return Regression.along(problem, problem.samples.tensor(problem.smooth.x), columns)
+def _regression(problem: Problem, columns: Columns, smooth: Smooth) -> Regression:
+    return Regression.along(problem, problem.samples.tensor(smooth.x), columns)
 
 
-def _point(regression: Regression, active: Columns, theta: Theta, ridge: float = 0.0) -> Point:
+def _point(regression: Regression, smooth: Smooth, active: Columns, theta: Theta, ridge: float = 0.0) -> Point:
     problem = regression.problem
-    noise = first_noise(problem, regression.drift(active, theta) + FLOOR)
-    return Point.fresh(problem, active, theta, problem.samples.tensor(problem.smooth.x), noise, ridge)
+    noise = first_noise(problem, regression.drift(active, theta) + FLOOR, smooth)
+    return Point.fresh(problem, active, theta, problem.samples.tensor(smooth.x), noise, ridge)
