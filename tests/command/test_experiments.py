@@ -25,7 +25,13 @@ def figures(folder="run"):
 def test_polynomial_experiments_are_exact(name):
     metrics = run(f"experiment={name} {NO_FIGURES}")
     assert metrics["exact_terms"] and metrics["correct_digits"] >= 10
-    assert metrics["network_digits"] > max(digits or 0 for digits in PUBLISHED[name].values())
+
+
+def test_the_networks_digits_are_its_own(monkeypatch):
+    job = f"experiment=lotka_volterra {NO_FIGURES}"
+    trained = run(job, "trained")
+    monkeypatch.setattr("polyode.fitting.tasks.weights.ITERATIONS", 1)
+    assert run(job, "untrained")["network_digits"] < 1 < 3 < trained["network_digits"]
 
 
 @pytest.mark.parametrize("name", options("experiment"))

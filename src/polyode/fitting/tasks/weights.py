@@ -49,15 +49,14 @@ def train_weights(problem: Problem, state: FitState, task: Task) -> FitState:
 
 def train_coefficients(problem: Problem, state: FitState, task: Task) -> FitState:
     """Gauss-Newton on every coefficient of the expansion, from where the weights or another optimizer left them."""
+    if state.weights is not None:
+        state = replace(state, unpruned=problem.samples.tensor(_expansion(problem, state.weights)))
     start = None if state.unpruned is None else state.unpruned.cpu().numpy()
     point = state.linearised(problem) if state.current else given_start(problem, start)
     point = settle(point)
     if point.cost == np.inf:
         return replace(state, current=None)
-    point = polish(point)
-    trained = problem.samples.tensor(problem.family.coefficients(point.fit.active, point.fit.theta))
-    unpruned = trained if state.unpruned is None else state.unpruned
-    return replace(state, unpruned=unpruned).standing_on(point, Task("search", task.number))
+    return state.standing_on(polish(point), Task("search", task.number))
 
 
 def _expansion(problem: Problem, weights: Tensor, jacobian: bool = False) -> Float[np.ndarray, "state monomial ..."]:
