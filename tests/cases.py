@@ -7,7 +7,7 @@ import pytest
 
 from polyode import DoubtWarning, PolyODE
 from polyode.data.systems import System
-from polyode.fitting.loop import advance, begin
+from polyode.selection.loop import advance, begin
 
 PREDATION = ["x' = 1.5*x - x*y", "y' = -3*y + x*y"]
 SPIRAL = ["x' = -0.1*x^3 - 2*y^3", "y' = 2*x^3 - 0.1*y^3"]

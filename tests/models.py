@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from polyode.data.trajectories import Trajectories
-from polyode.equations.result import Equations
-from polyode.expressions import parse
+from polyode.results.equations import Equations
+from polyode.symbolic import parse
 
 ODD_NAMES = ("S", "lambda", "Volume (mL)", "α", "$x_1", "<b>", "=1+1")
 

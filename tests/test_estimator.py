@@ -11,7 +11,7 @@ from models import absorption, lag, predation, sampled
 from sklearn.base import clone
 
 from polyode import DoubtWarning, PolyODE, Prior, load
-from polyode.equations import storage
+from polyode.io import storage
 
 T = np.linspace(0, 10, 200)
 X = sampled(predation(), [[1, 1]], T, noise=0.01).values[0]

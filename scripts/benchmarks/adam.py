@@ -10,9 +10,9 @@ from benchmarks.digits import CASES
 from benchmarks.timing import duration, heading, medians, row, times
 from benchmarks.torch_peers import SOLVERS, Peer
 from polyode.data.trajectories import Trajectories
-from polyode.fields.mlp import MLP
-from polyode.fields.pinet import PiNet
-from polyode.fitting.descent.first_order import Schedule
+from polyode.lightning.first_order import Schedule
+from polyode.terms.mlp import MLP
+from polyode.terms.pinet import PiNet
 
 NETWORKS = {"π-net": (PiNet, {"degree": 3, "init": "normal"}), "MLP": (MLP, {})}
 SAME = 0.01  # the losses agree to rounding, but for the truncation error of torchdiffeq's 3/8 rule

@@ -1,14 +1,14 @@
 """Our Adam on the segments of some data, as the command builds it."""
 
 from polyode.data.trajectories import Trajectories
-from polyode.fields.mlp import MLP
-from polyode.fields.pinet import PiNet
-from polyode.fields.variables import VariableMap
-from polyode.fitting.descent.first_order import Descent, Schedule
-from polyode.fitting.descent.flows import TableauFlow
-from polyode.fitting.descent.objectives import Windows, typical_rate
-from polyode.fitting.samples import Samples
-from polyode.knowledge.build import variables_of
+from polyode.inference.samples import Samples
+from polyode.lightning.first_order import Descent, Schedule
+from polyode.lightning.flows import TableauFlow
+from polyode.lightning.objectives import Windows, typical_rate
+from polyode.models.build import variables_of
+from polyode.terms.mlp import MLP
+from polyode.terms.pinet import PiNet
+from polyode.terms.variables import VariableMap
 
 
 def descent_of(

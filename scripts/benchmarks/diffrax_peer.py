@@ -11,7 +11,7 @@ import numpy as np
 import optimistix
 from jax import Array
 
-from polyode.fields.monomials import monomial_exponents, monomial_factors
+from polyode.models.monomials import monomial_exponents, monomial_factors
 
 SUBSTEPS = 4  # of the eighth-order method, for 8 digits; the time goes on compiling, whatever their number
 

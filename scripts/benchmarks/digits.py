@@ -22,14 +22,14 @@ from polyode import PolyODE
 from polyode.command.metrics import correct_digits
 from polyode.data.systems import System
 from polyode.data.trajectories import Trajectories
-from polyode.fields.monomials import monomial_exponents
-from polyode.fields.pinet import PiNet
-from polyode.fitting.descent.first_order import Schedule
-from polyode.fitting.method import Method
-from polyode.fitting.problem import Problem
-from polyode.knowledge.build import candidates
-from polyode.training.discover import train
-from polyode.training.module import Fit
+from polyode.inference.method import Method
+from polyode.inference.problem import Problem
+from polyode.lightning.discover import train
+from polyode.lightning.first_order import Schedule
+from polyode.lightning.module import Fit
+from polyode.models.build import candidates
+from polyode.models.monomials import monomial_exponents
+from polyode.terms.pinet import PiNet
 
 CAP = 40.0  # seconds, after which a peer's time is only bounded from below
 REPEATS = 3

@@ -10,7 +10,7 @@ from benchmarks.scale import lorenz
 from benchmarks.timing import duration, heading, row, times
 from polyode import PolyODE
 from polyode.errors import InputError
-from polyode.training.discover import find_device
+from polyode.lightning.discover import find_device
 
 AGREEMENT = 1e-8
 

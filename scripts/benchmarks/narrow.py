@@ -7,12 +7,12 @@ from scipy.integrate import solve_ivp
 from benchmarks.descents import descent_of
 from benchmarks.timing import duration, heading, row, timed
 from polyode.data.arrays import from_arrays
-from polyode.fields.pinet import PiNet
 from polyode.figures.experiments.regions import field_error
-from polyode.fitting.descent.first_order import Schedule
-from polyode.training.discover import train
-from polyode.training.module import Fit
-from polyode.training.trained import TrainedNetwork
+from polyode.lightning.discover import train
+from polyode.lightning.first_order import Schedule
+from polyode.lightning.module import Fit
+from polyode.lightning.trained import TrainedNetwork
+from polyode.terms.pinet import PiNet
 
 STATES, DEGREE, RANK, WIDTH = 100, 4, 4, 16
 RUNS, HELD_OUT, TIMES = 5000, 100, np.linspace(0, 0.5, 6)

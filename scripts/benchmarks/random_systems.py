@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from polyode.fields.monomials import monomial_exponents
+from polyode.models.monomials import monomial_exponents
 
 Terms = dict[tuple[int, tuple[int, ...]], float]  # (equation, exponents): coefficient
 BOUND = 8.0  # a system whose solution leaves this box is drawn again

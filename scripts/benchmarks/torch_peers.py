@@ -11,9 +11,9 @@ from torchdyn.numerics import odeint
 from torchdyn.numerics.solvers.ode import RungeKutta4
 from torchode.single_step_methods.runge_kutta import ButcherTableau
 
-from polyode.fields.mlp import MLP
-from polyode.fitting.descent.first_order import Descent
+from polyode.lightning.first_order import Descent
 from polyode.solvers.tableaus import TABLEAUS
+from polyode.terms.mlp import MLP
 
 Field = Callable[[Tensor, Tensor], Tensor]
 Cross = Callable[[], Tensor]

@@ -5,13 +5,13 @@ from torchdyn.numerics import odeint
 
 from benchmarks.timing import duration, heading, medians, row, times
 from polyode.data.systems import System
-from polyode.fields.mlp import MLP
-from polyode.fields.variables import VariableMap
-from polyode.fitting.descent.first_order import Descent, Schedule
-from polyode.fitting.descent.flows import TableauFlow
-from polyode.fitting.descent.objectives import Windows
-from polyode.fitting.samples import Samples
-from polyode.knowledge.build import variables_of
+from polyode.inference.samples import Samples
+from polyode.lightning.first_order import Descent, Schedule
+from polyode.lightning.flows import TableauFlow
+from polyode.lightning.objectives import Windows
+from polyode.models.build import variables_of
+from polyode.terms.mlp import MLP
+from polyode.terms.variables import VariableMap
 
 
 def windows() -> None:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from polyode.errors import DoubtWarning
     from polyode.estimator import PolyODE, load
-    from polyode.knowledge.prior import Prior
+    from polyode.models.prior import Prior
 
 __all__ = ["DoubtWarning", "PolyODE", "Prior", "load"]
 
 # Imported on first use, so that the command's help does not wait for SciPy and SymPy.
-_HOMES = {"DoubtWarning": "errors", "PolyODE": "estimator", "Prior": "knowledge.prior", "load": "estimator"}
+_HOMES = {"DoubtWarning": "errors", "PolyODE": "estimator", "Prior": "models.prior", "load": "estimator"}
 
 
 def __getattr__(name: str) -> Any:

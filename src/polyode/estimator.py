@@ -16,24 +16,25 @@ import numpy as np
 from polyode.data.arrays import from_arrays
 from polyode.data.names import unknown
 from polyode.data.trajectories import Trajectories
-from polyode.equations import scoring, storage, text
-from polyode.equations.exports import export
-from polyode.equations.forecast import Forecast, forecast
-from polyode.equations.records import as_record
-from polyode.equations.report import typeset
-from polyode.equations.result import Equations
-from polyode.equations.review import review, with_ladder
-from polyode.equations.simulation import by_name
-from polyode.equations.starts import Simulator
 from polyode.errors import DoubtWarning, InputError
 from polyode.imports import heavy_imports
+from polyode.io import storage
+from polyode.io.exports import export
+from polyode.io.report import typeset
+from polyode.models.simulation import by_name
+from polyode.results import scoring, text
+from polyode.results.equations import Equations
+from polyode.results.forecast import Forecast, forecast
+from polyode.results.records import as_record
+from polyode.results.review import review, with_ladder
+from polyode.results.starts import Simulator
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
     from sympy import Expr
 
-    from polyode.knowledge.prior import Prior
+    from polyode.models.prior import Prior
 
 
 class Unavailable(InputError, AttributeError):
@@ -88,8 +89,8 @@ class PolyODE:
 
         `errors` are known standard deviations, or "shared" for one unknown level. Doubts come as `DoubtWarning`s.
         """
-        from polyode.fitting.method import Method
-        from polyode.knowledge.build import candidates
+        from polyode.inference.method import Method
+        from polyode.models.build import candidates
 
         shared = isinstance(errors, str) and errors == "shared"
         method = Method(solver=self.solver, shared_noise=shared)
@@ -99,8 +100,8 @@ class PolyODE:
         model = candidates(data, self.degree, self.features, self.order, self.structure, self.prior)
 
         with heavy_imports():
-            from polyode.fitting.verdict import conclude
-            from polyode.training.discover import discover
+            from polyode.lightning.discover import discover
+            from polyode.selection.conclusion import conclude
 
         search = discover(data, model, method, self.device)
         self._simulator, self._data, self._search, self._score = review(conclude(*search), data), data, search, None
@@ -161,13 +162,13 @@ class PolyODE:
 
     def summary(self) -> DataFrame:
         """A row for each term, with its 95% interval and the probability that it belongs."""
-        from polyode.equations import tables
+        from polyode.results import tables
 
         return tables.summary(self.equations_)
 
     def constants(self) -> DataFrame:
         """A row for each constant of a given model, or for each reaction."""
-        from polyode.equations import tables
+        from polyode.results import tables
 
         return tables.constants(self.equations_)
 
@@ -270,7 +271,7 @@ class PolyODE:
 
     def _with_ladder(self) -> Equations:
         if self._search and self._data:
-            from polyode.fitting.verdict import ladder
+            from polyode.selection.conclusion import ladder
 
             self._simulator = with_ladder(self.equations_, self.evaluate(), ladder(*self._search), self._data)
             self._search = None
@@ -291,7 +292,7 @@ class Ladder(list[PolyODE]):
     """Fitted models, from the smallest. Each has a `size`, an `evidence` and a `simulation_error`."""
 
     def table(self) -> DataFrame:
-        from polyode.equations import tables
+        from polyode.results import tables
 
         return tables.ladder([model.equations_ for model in self])
 
@@ -306,7 +307,7 @@ def load(path: str | os.PathLike) -> PolyODE:
     """A fitted model, from a file that `save` wrote, a run folder or a checkpoint."""
     path = Path(path)
     if path.suffix == ".ckpt" or (path.is_dir() and not (path / storage.FILE_NAME).exists()):
-        from polyode.training.checkpoints import load_network
+        from polyode.lightning.checkpoints import load_network
 
         return PolyODE()._holding(load_network(path))
     return PolyODE()._holding(storage.load(path))

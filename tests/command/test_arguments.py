@@ -11,10 +11,10 @@ from polyode.command import schema
 from polyode.command.arguments import CONF
 from polyode.command.launch import launch
 from polyode.data.systems import System
-from polyode.data.table import TableOptions
-from polyode.equations.exports import FORMATS
-from polyode.fitting.method import SOLVERS
-from polyode.knowledge.prior import Prior
+from polyode.inference.method import SOLVERS
+from polyode.io.exports import FORMATS
+from polyode.io.tables.table import TableOptions
+from polyode.models.prior import Prior
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from commands import MLP, SMALL, refusal, run
 
 from polyode import load
 from polyode.command.launch import launch
-from polyode.training.module import Fit
+from polyode.lightning.module import Fit
 
 MINIBATCHES = f"{MLP} optimizer.batch_size=10 trainer.max_epochs=30"
 PRUNED = f"{SMALL} optimizer=adam model.degree=2 trainer.max_epochs=10"

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from models import ODD_NAMES, as_fitted, equations, odd, pendulum, predation, robertson, sampled
 
-from polyode.equations.report import write_report
-from polyode.equations.result import Doubt, Noise
-from polyode.equations.review import with_ladder
-from polyode.equations.scoring import score
 from polyode.figures.fit import fit_figure
 from polyode.figures.overview import overview
 from polyode.figures.style import MAX_PANELS, MAX_POINTS, png
+from polyode.io.report import write_report
+from polyode.results.equations import Doubt, Noise
+from polyode.results.review import with_ladder
+from polyode.results.scoring import score
 
 T = np.linspace(0, 10, 60)
 

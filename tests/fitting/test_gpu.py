@@ -9,24 +9,24 @@ from cases import predation, solve
 from pretend_device import CUDA, pretend_gpu
 
 from polyode import Prior
-from polyode.fields.mlp import MLP
-from polyode.fields.pinet import PiNet
-from polyode.fitting import pieces
-from polyode.fitting.descent.first_order import Schedule
-from polyode.fitting.latent.gauss_newton import Point
-from polyode.fitting.latent.noise import Noise
-from polyode.fitting.loop import computing
-from polyode.fitting.method import Method
-from polyode.fitting.problem import Problem
-from polyode.fitting.verdict import conclude, ladder
-from polyode.knowledge.build import candidates
+from polyode.inference import shards
+from polyode.inference.gauss_newton import Linearisation
+from polyode.inference.method import Method
+from polyode.inference.noise import NoiseModel
+from polyode.inference.problem import Problem
+from polyode.lightning.first_order import Schedule
+from polyode.models.build import candidates
+from polyode.selection.conclusion import conclude, ladder
+from polyode.selection.loop import computing
+from polyode.terms.mlp import MLP
+from polyode.terms.pinet import PiNet
 
 DATA = predation(noise=0.05, points=80).sample(0)
 GIVEN = Prior(equations=["x' = a*x - x*y", "y' = -c*y^k + x*y"], guesses={"a": 1, "c": 3})
 
 
 @pytest.mark.parametrize(
-    ("options", "solver", "piece"),
+    ("options", "solver", "shard"),
     [
         ({"features": ["sin(x)", "t"], "degree": 2}, "auto", 1000),
         ({"prior": GIVEN}, "radau", 1000),
@@ -34,14 +34,14 @@ GIVEN = Prior(equations=["x' = a*x - x*y", "y' = -c*y^k + x*y"], guesses={"a": 1
     ],
 )
 @pytest.mark.parametrize("gpu", ["pretend", "real"])
-def test_a_gpu_gives_the_numbers_of_the_cpu(gpu, options, solver, piece, monkeypatch):
+def test_a_gpu_gives_the_numbers_of_the_cpu(gpu, options, solver, shard, monkeypatch):
     def equations(device):
         problem = Problem.build(DATA, candidates(DATA, **options), Method(solver=solver), device)
         return conclude(problem, state := solve(problem)), len(ladder(problem, state))
 
     if gpu == "real" and not torch.cuda.is_available():
         pytest.skip("no GPU")
-    monkeypatch.setattr(pieces, "PIECE_VALUES", piece)
+    monkeypatch.setattr(shards, "SHARD_VALUES", shard)
     with pretend_gpu() if gpu == "pretend" else nullcontext():
         found, rungs = equations(CUDA if gpu == "pretend" else "cuda")
     expected, expected_rungs = equations("cpu")
@@ -54,8 +54,8 @@ def test_a_step_waits_no_more_for_more_segments_substeps_or_stages(solvers):
     def waits(points, substeps, solver):
         data = predation(noise=0.05, points=points).sample(0)
         problem = Problem.build(data, candidates(data, 2), Method(solver=solver, substeps=substeps), CUDA)
-        noise, x = Noise(np.full(2, 0.05), np.zeros(2), np.full(2, 0.1)), problem.samples.tensor(problem.smooth.x)
-        point = Point.fresh(problem, np.array([1, 8]), np.array([0.01, -0.01]), x, noise)
+        noise, x = NoiseModel(np.full(2, 0.05), np.zeros(2), np.full(2, 0.1)), problem.samples.tensor(problem.smooth.x)
+        point = Linearisation.fresh(problem, np.array([1, 8]), np.array([0.01, -0.01]), x, noise)
         step = point.full_step
         pretend_device.waits.clear()
         assert point.moved(step).cost < point.cost

@@ -7,12 +7,12 @@ from cases import LORENZ, assert_recovers, fit_system, predation, solve, terms
 
 from polyode import PolyODE, Prior
 from polyode.data.systems import System
-from polyode.fitting import pieces
-from polyode.fitting.method import Method
-from polyode.fitting.problem import Problem
-from polyode.fitting.state import FitState
-from polyode.fitting.verdict import conclude
-from polyode.knowledge.build import candidates
+from polyode.inference import shards
+from polyode.inference.method import Method
+from polyode.inference.problem import Problem
+from polyode.models.build import candidates
+from polyode.selection.conclusion import conclude
+from polyode.selection.state import FitState
 
 DATA = predation(noise=0.05, points=80).sample(0)
 
@@ -45,7 +45,7 @@ LARGE = {
 @pytest.mark.parametrize("name", LARGE)
 def test_pieces_give_what_the_whole_does(name, monkeypatch):
     whole = fit_system(LARGE[name], PolyODE(2))
-    monkeypatch.setattr(pieces, "PIECE_VALUES", 3000)
+    monkeypatch.setattr(shards, "SHARD_VALUES", 3000)
     dealt = fit_system(LARGE[name], PolyODE(2))
     assert_recovers(dealt, LARGE[name], 0.02)
     std = dealt.summary()["std"].to_numpy()
@@ -57,7 +57,7 @@ def test_pieces_give_what_the_whole_does(name, monkeypatch):
 
 
 def test_more_of_a_solvers_error_adds_no_terms(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_VALUES", 1000)
+    monkeypatch.setattr(shards, "SHARD_VALUES", 1000)
     system = predation(t_end=200, points=4000, method="RK45", tolerance=1e-6)
     model = fit_system(system, PolyODE(2))
     assert_recovers(model, system, 1e-4)

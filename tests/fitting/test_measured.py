@@ -4,7 +4,7 @@ import pytest
 from cases import doubts, fit, named
 
 from polyode import PolyODE, Prior
-from polyode.data.table import TableOptions, read_table
+from polyode.io.tables.table import TableOptions, read_table
 
 COMPETITION = {"C: C", "C: C^2", "C: C A", "A: A", "A: C A", "A: A^2"}
 LOTKA_VOLTERRA = {"Hare: Hare": 0.55, "Hare: Lynx Hare": -0.028, "Lynx: Lynx": -0.84, "Lynx: Lynx Hare": 0.026}

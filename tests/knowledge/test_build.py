@@ -7,9 +7,9 @@ import sympy
 from polyode.data.arrays import from_arrays
 from polyode.data.systems import System
 from polyode.errors import InputError
-from polyode.expressions import parse
-from polyode.fields.monomials import monomial_exponents
-from polyode.knowledge.build import candidates, variables_of
+from polyode.models.build import candidates, variables_of
+from polyode.models.monomials import monomial_exponents
+from polyode.symbolic import parse
 
 SIR = System(["s' = -0.3*s*i", "i' = 0.3*s*i - 0.1*i", "r' = 0.1*i"], [[0.99, 0.01, 0]], 100, noise=0.01).sample()
 T = np.linspace(0, 1, 8)

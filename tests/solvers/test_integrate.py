@@ -85,6 +85,6 @@ def test_sensitivities_equal_autograd(name, substeps):
 
     by_start, by_push = torch.autograd.functional.jacobian(end, (X, X.new_tensor(0.0)))
     path = sensitivity(rates, X, SEGMENTS, TABLEAUS[name], substeps)
-    effects = path.effects(X.new_tensor([[0, 1]]), path.points.prod(1)[None], torch.tensor([0]))
+    effects = path.parameter_jacobian(X.new_tensor([[0, 1]]), path.points.prod(1)[None], torch.tensor([0]))
     torch.testing.assert_close(path.transition, torch.einsum("sisj->sij", by_start), rtol=1e-9, atol=1e-11)
     torch.testing.assert_close(effects[:, :, 0], by_push, rtol=1e-9, atol=1e-11)

@@ -7,22 +7,22 @@ import torch
 
 from polyode.command.datasets import given, split
 from polyode.command.plan import Plan
-from polyode.data.units import Units
 from polyode.errors import InputError
-from polyode.fields.mlp import MLP
-from polyode.fields.network import Network
-from polyode.fields.pinet import PiNet
-from polyode.fields.variables import VariableMap
-from polyode.fitting.descent.first_order import Descent, Schedule
-from polyode.fitting.descent.flows import AdaptiveFlow, Flow, TableauFlow
-from polyode.fitting.descent.objectives import Classification, Objective, Windows, typical_rate
-from polyode.fitting.method import Method
-from polyode.fitting.problem import Problem
-from polyode.fitting.samples import Samples
+from polyode.inference.method import Method
+from polyode.inference.problem import Problem
+from polyode.inference.samples import Samples
+from polyode.lightning import checkpoints
+from polyode.lightning.first_order import Descent, Schedule
+from polyode.lightning.flows import AdaptiveFlow, Flow, TableauFlow
+from polyode.lightning.module import Fit
+from polyode.lightning.objectives import Classification, Objective, Windows, typical_rate
+from polyode.lightning.trained import TrainedNetwork
+from polyode.models.units import Units
 from polyode.solvers.segments import Segments
-from polyode.training import checkpoints
-from polyode.training.module import Fit
-from polyode.training.trained import TrainedNetwork
+from polyode.terms.mlp import MLP
+from polyode.terms.network import Network
+from polyode.terms.pinet import PiNet
+from polyode.terms.variables import VariableMap
 
 MAX_DERIVATIVES = 10**8  # states × units × terms², which is 800 MB
 

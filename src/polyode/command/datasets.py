@@ -60,7 +60,7 @@ def given(options: Any, kind: Any) -> dict[str, Any]:
 
 
 def from_file(options: Data) -> Dataset:
-    from polyode.data.table import TableOptions, read_table
+    from polyode.io.tables.table import TableOptions, read_table
 
     table = TableOptions(**given(options, TableOptions))
     if options.errors == "shared":

@@ -11,15 +11,15 @@ from matplotlib.figure import Figure
 from polyode.command.outcome import Outcome
 from polyode.command.plan import Plan
 from polyode.data.systems import System
-from polyode.equations import storage
 from polyode.errors import InputError
-from polyode.fields.mlp import MLP
 from polyode.figures.experiments import animations, comparisons, expansion, moons
 from polyode.figures.experiments.regions import Region
 from polyode.figures.fit import fit_figure
 from polyode.figures.overview import overview
 from polyode.figures.style import png
-from polyode.training.checkpoints import load_network
+from polyode.io import storage
+from polyode.lightning.checkpoints import load_network
+from polyode.terms.mlp import MLP
 
 FRAMES = 40  # of an animation
 

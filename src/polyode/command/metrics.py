@@ -12,12 +12,12 @@ from polyode.command.outcome import Outcome
 from polyode.command.plan import Plan
 from polyode.data.systems import System
 from polyode.data.trajectories import Trajectories
-from polyode.equations import text
-from polyode.equations.result import Equations
-from polyode.equations.scoring import Run, Score, score
-from polyode.equations.starts import follow
 from polyode.figures.experiments.regions import Region, field_error
-from polyode.training.module import Fit
+from polyode.lightning.module import Fit
+from polyode.results import text
+from polyode.results.equations import Equations
+from polyode.results.scoring import Run, Score, score
+from polyode.results.starts import follow
 
 FLOAT_DIGITS = 16  # all that float64 has
 

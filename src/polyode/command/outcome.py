@@ -9,13 +9,13 @@ import numpy as np
 
 from polyode.command.plan import Plan
 from polyode.command.terminal import Terminal
-from polyode.equations import review, text
-from polyode.equations.notation import digits
-from polyode.equations.result import Equations
-from polyode.equations.scoring import Score, score
-from polyode.fitting.descent.objectives import Classification
-from polyode.training.module import Fit
-from polyode.training.trained import TrainedNetwork
+from polyode.lightning.module import Fit
+from polyode.lightning.objectives import Classification
+from polyode.lightning.trained import TrainedNetwork
+from polyode.results import review, text
+from polyode.results.equations import Equations
+from polyode.results.notation import digits
+from polyode.results.scoring import Score, score
 
 MAX_TABLE = 40  # terms; the report lists any number
 MAX_EXPANSION = 300  # terms; expansion.json holds any number

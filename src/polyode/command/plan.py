@@ -7,10 +7,10 @@ from typing import Any
 from polyode.command.datasets import Dataset, as_segments, given
 from polyode.command.schema import Settings
 from polyode.data.trajectories import Trajectories
-from polyode.fields.monomials import MAX_TERMS
-from polyode.knowledge.build import candidates, variables_of
-from polyode.knowledge.models import Formula, Library, Variables
-from polyode.knowledge.prior import Prior
+from polyode.models.build import candidates, variables_of
+from polyode.models.model import Formula, Library, Variables
+from polyode.models.monomials import MAX_TERMS
+from polyode.models.prior import Prior
 
 FIXED_DEGREE = 3  # what "auto" means for a network that is built before the data can choose
 RESUMED_WITH = ("seed", "features", "order", "structure", "prior", "model", "solver", "objective", "optimizer")

@@ -18,7 +18,7 @@ from polyode.command.assembly import assemble
 from polyode.command.plan import Plan
 from polyode.command.process import environment
 from polyode.command.schema import Settings
-from polyode.training.discover import find_device, train
+from polyode.lightning.discover import find_device, train
 
 PATIENCE = timedelta(minutes=10)  # for a process that has died without a word
 

@@ -42,7 +42,7 @@ def bad_shapes(settings: Settings) -> Iterator[str]:
     if degree != "auto" and not (isinstance(degree, int) and 1 <= degree <= MAX_DEGREE):
         yield f"model.degree={degree} must be auto, or a whole number from 1 to {MAX_DEGREE}."
     if (solver := settings.solver.name) not in ("auto", "torchdyn"):
-        from polyode.fitting.method import SOLVERS  # with SciPy, which the usual job can do without until later
+        from polyode.inference.method import SOLVERS  # with SciPy, which the usual job can do without until later
 
         if solver not in SOLVERS:
             yield f"solver.name cannot be {solver}. Choose from {', '.join(SOLVERS)}, torchdyn."

@@ -15,14 +15,14 @@ from polyode.command.plan import Plan
 from polyode.command.process import Interrupt, environment
 from polyode.command.schema import EXPORTS
 from polyode.command.terminal import Terminal
-from polyode.equations import storage
-from polyode.equations.exports import export
-from polyode.equations.report import write_report
-from polyode.equations.result import Equations
-from polyode.training.callbacks import AfterStep, Checkpoint, Periodic, Stepwise, StopWhen
-from polyode.training.discover import find_device, train
-from polyode.training.loggers import FolderLog, WandbLog
-from polyode.training.module import Fit
+from polyode.io import storage
+from polyode.io.exports import export
+from polyode.io.report import write_report
+from polyode.lightning.callbacks import AfterStep, Checkpoint, Periodic, Stepwise, StopWhen
+from polyode.lightning.discover import find_device, train
+from polyode.lightning.loggers import FolderLog, WandbLog
+from polyode.lightning.module import Fit
+from polyode.results.equations import Equations
 
 CURVE_POINTS = 500
 BAR_SECONDS = 0.1

@@ -1,1 +1,1 @@
-"""Measurements: tables, arrays and simulated systems, as `Trajectories`."""
+"""Measurements as `Trajectories`: from arrays, DataFrames and simulated systems."""

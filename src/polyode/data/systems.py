@@ -63,7 +63,7 @@ class System:
     @cached_property
     def _sides(self) -> dict[str, str]:
         """Each state's rate as text. A second-order equation in x adds the state x' after the others."""
-        from polyode.expressions import first_order
+        from polyode.symbolic import first_order
 
         if not as_list(self.equations):
             raise InputError("""A system needs equations, such as "x' = -x".""")
@@ -79,7 +79,7 @@ class System:
 
     @cached_property
     def rates(self) -> tuple["sympy.Expr", ...]:
-        from polyode.expressions import parse
+        from polyode.symbolic import parse
 
         return tuple(parse(side, (*self.names, self.time_name)) for side in self._sides.values())
 
@@ -94,7 +94,7 @@ class System:
         return {(i, powers): float(c) for i, row in enumerate(terms) for powers, c in row if float(c)}
 
     def _evaluators(self) -> list[Callable]:
-        from polyode.expressions import evaluator
+        from polyode.symbolic import evaluator
 
         return [evaluator(rate, np) for rate in self.rates]
 

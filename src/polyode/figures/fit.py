@@ -9,12 +9,12 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from polyode.data.trajectories import Trajectories
-from polyode.equations import scoring
-from polyode.equations.forecast import band
-from polyode.equations.result import Equations
-from polyode.equations.scoring import Run, Score, spaced
-from polyode.equations.starts import Record, Simulator, follow
 from polyode.figures.style import COLOURS, GREY, legend, limits, points, time_panels
+from polyode.results import scoring
+from polyode.results.equations import Equations
+from polyode.results.forecast import band
+from polyode.results.scoring import Run, Score, spaced
+from polyode.results.starts import Record, Simulator, follow
 
 Truth = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (x0, t) to (time, state)
 
@@ -30,7 +30,7 @@ def shown_runs(score: Score) -> list[tuple[Run, str]]:
 def smooth(model: Simulator, run: Run) -> tuple[np.ndarray, np.ndarray]:
     """A run's times and simulation, with enough points for a smooth line and no more."""
     record, rows = run.record, len(run.record.times)
-    count = int(np.clip(8 * rows // record.memory, 600, 20_000))
+    count = int(np.clip(8 * rows // record.autocorrelation_time, 600, 20_000))
     if rows >= count:
         return record.times[:: rows // count], run.simulated[:: rows // count]
     t = np.interp(np.linspace(0, rows - 1, count), np.arange(rows), record.times)
@@ -48,7 +48,7 @@ def fit_figure(
 ) -> Figure:
     """`held_out` is the tail of each trajectory, or other trajectories. The forecast ends at `until`."""
     score, whole = score or scoring.score(model, data), data
-    rows = AHEAD * score.runs[0].record.memory
+    rows = AHEAD * score.runs[0].record.autocorrelation_time
     if rows < CROWDED * len(data.times[0]) and not model.hidden and not getattr(model, "known_starts", None):
         data = _ends_of(data, rows)
         score = scoring.score(model, data)
@@ -139,17 +139,17 @@ def _ends_of(data: Trajectories, rows: int) -> Trajectories:
 def _future(record: Record, times: np.ndarray, until: float | None) -> np.ndarray:
     """Times from the end of the data: by default, as long again."""
     span = times[-1] - times[0]
-    until = times[-1] + span * min(1, AHEAD * record.memory / len(times)) if until is None else until
+    until = times[-1] + span * min(1, AHEAD * record.autocorrelation_time / len(times)) if until is None else until
     if until <= times[-1] or not span:
         return np.zeros(0)
-    memories = (until - times[-1]) / span * len(times) / record.memory
+    memories = (until - times[-1]) / span * len(times) / record.autocorrelation_time
     return np.linspace(times[-1], until, int(np.clip(8 * memories, 400, 5000)))
 
 
 def _along(model: Simulator, start: np.ndarray, t: np.ndarray, record: Record) -> np.ndarray:
     if not np.isfinite(start).all():
         return np.full((len(t), len(start)), np.nan)
-    return follow(model, start[None], replace(record, times=t, memory=8))[0]
+    return follow(model, start[None], replace(record, times=t, autocorrelation_time=8))[0]
 
 
 def _outliers(model: Simulator, index: int, skipped: int, count: int) -> dict[int, np.ndarray]:

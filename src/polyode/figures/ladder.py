@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from polyode.equations.result import Equations
 from polyode.figures.style import COLOURS, legend, new_figure
+from polyode.results.equations import Equations
 
 
 def ladder_figure(equations: Equations) -> Figure:

@@ -5,12 +5,12 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from polyode.data.trajectories import Trajectories
-from polyode.equations.result import Equations
-from polyode.equations.scoring import Score
-from polyode.equations.starts import Simulator
 from polyode.figures.fit import fit_figure, residual_figure
 from polyode.figures.ladder import ladder_figure
 from polyode.figures.phase import phase_figure
+from polyode.results.equations import Equations
+from polyode.results.scoring import Score
+from polyode.results.starts import Simulator
 
 
 def overview(model: Simulator, data: Trajectories, score: Score, **options: Any) -> dict[str, Figure]:

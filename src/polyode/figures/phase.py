@@ -5,11 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from polyode.data.trajectories import Trajectories
-from polyode.equations.result import Equations
-from polyode.equations.scoring import Run, Score
-from polyode.equations.starts import Simulator
 from polyode.figures.fit import shown_runs, smooth
 from polyode.figures.style import legend, limits, new_figure, plain, points
+from polyode.results.equations import Equations
+from polyode.results.scoring import Run, Score
+from polyode.results.starts import Simulator
 
 ARROWS = 20  # along each axis
 
@@ -42,7 +42,7 @@ def _series(model: Simulator, run: Run) -> tuple[np.ndarray, np.ndarray]:
     record, (t, curve) = run.record, smooth(model, run)
     if len(model.states) > 1:
         return record.values, curve
-    return _slopes(record.times, record.values[:, 0], 1 + record.memory // 4), _slopes(t, curve[:, 0], 1)
+    return _slopes(record.times, record.values[:, 0], 1 + record.autocorrelation_time // 4), _slopes(t, curve[:, 0], 1)
 
 
 def _slopes(t: np.ndarray, x: np.ndarray, lag: int) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Batched integration of segments, each with its own step."""
+"""Numerical methods that know nothing of data or models: integration, least squares and subset selection."""

@@ -32,7 +32,7 @@ class Sensitivity:
     response: Float[Tensor, "stage substep state state"]  # d end / d push
     owner: Int[Tensor, " substep"] | None  # each substep's segment; None if there is one each, in order
 
-    def effects(
+    def parameter_jacobian(
         self,
         direction: Float[Tensor, "column state"],
         profiles: Float[Tensor, "profile point"],

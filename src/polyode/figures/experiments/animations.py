@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from polyode.data.trajectories import Trajectories
-from polyode.equations.scoring import spaced
 from polyode.figures.experiments.comparisons import arrows, plane, simulated
 from polyode.figures.experiments.regions import Region
 from polyode.figures.style import COLOURS, new_figure, plain, png
+from polyode.results.scoring import spaced
 
 SIZE = (3.8, 3.6)
 FRAME_MILLISECONDS = 120

@@ -1,1 +1,0 @@
-"""The result of a fit: terms, intervals, simulation, saving and exports."""

@@ -1,1 +1,0 @@
-"""Objectives, Gauss-Newton, noise estimates and the search for terms."""

@@ -1,1 +1,0 @@
-"""First-order training of any network: objectives, their flows, and Adam."""

@@ -1,1 +1,0 @@
-"""The fit of one model: its latent states, its parameters and its noise."""

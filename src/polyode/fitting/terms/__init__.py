@@ -1,1 +1,0 @@
-"""The choice among models: their scores, and the search for the best."""

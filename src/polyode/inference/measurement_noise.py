@@ -1,0 +1,100 @@
+"""From residuals to each state's measurement error: its level, its growth with the value, and its outliers."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from polyode.inference.noise import FLOOR, NoiseModel, outlier_threshold
+from polyode.inference.problem import Problem
+from polyode.inference.smoothing import neighbours
+
+STEADY = np.array([1.0, 0.3, 0.1, 0.01, 1e-3, 1e-4])  # the shares of a typical value's variance that do not grow
+MAX_GROWTH = 0.4  # an error of more than this share of the value is a poor model's, not a measurement's
+MEDIAN_SQUARE = 0.455  # of a standard normal variable
+
+
+def fit_scatter(
+    problem: Problem,
+    noise: NoiseModel,
+    x: Float[Tensor, "node state"],
+    off: Float[Tensor, "row state"],
+    freedom: Float[np.ndarray, " state"],
+) -> NoiseModel:
+    """`off` is x less the measurements, and `freedom` the share of the noise's variance that the fit leaves in it."""
+    samples, threshold = problem.samples, outlier_threshold(problem.count)
+    unknown = samples.estimated
+    steady = samples.tensor(STEADY[: 1 if problem.method.shared_noise else None, None, None])
+    shapes = steady + (1 - steady) * samples.at_rows(x).square()
+    squares = off.square() / shapes  # (shape, row, state)
+    scale = squares.masked_fill(~unknown, torch.nan).nanmedian(1, keepdim=True).values / MEDIAN_SQUARE
+    for _ in range(2):  # from the median to the mean of all but the outliers
+        kept = unknown & (squares < threshold**2 * scale + FLOOR**2)
+        scale = (squares * kept).sum(1, keepdim=True) / kept.sum(1, keepdim=True).clamp(min=1)
+    variances = scale * shapes + FLOOR**2
+    deviance = (((off.square() / variances).clamp(max=threshold**2) + variances.log()) * unknown).sum(1)
+    deviance[1:] += np.log(problem.count) + 2 * np.log(len(STEADY))
+    deviance[1:].masked_fill_(scale[1:, 0] > MAX_GROWTH**2 * samples.tensor(freedom), torch.inf)
+    choice = deviance.argmin(0)
+    state = torch.arange(len(choice), device=choice.device)
+    shape, share = shapes[choice, :, state].T, STEADY[choice.cpu().numpy()]
+
+    left = samples.tensor(freedom)
+    variance = scale[choice, 0, state] * shape / left + FLOOR**2
+    if samples.error is not None:
+        variance = torch.where(samples.error > 0, samples.error**2, variance).masked_fill(samples.error == 0, torch.inf)
+    outliers = _outliers(problem, noise, off * samples.seen, variance, threshold)
+    kept = unknown & ~outliers
+    sums, counts = torch.stack([(off.square() / shape * kept).sum(0), kept.sum(0) * left]).cpu().numpy()
+    scatter = pooled_levels(problem, sums, counts)
+    share = np.where(counts > 0, share, 1.0)
+    if not problem.measured.all():  # a hidden state has only its fitted size to go by
+        scatter *= np.where(problem.measured, 1, x.square().mean(0).sqrt().cpu().numpy().clip(1e-3, 1e3))
+    return replace(
+        noise,
+        level=np.maximum(scatter * np.sqrt(share), FLOOR),
+        growth=scatter * np.sqrt(1 - share),
+        size=x if (share < 1).any() else None,
+        excess=off.square() * outliers * threshold**2 if outliers.any() else None,
+    )
+
+
+def pooled_levels(problem: Problem, squares: np.ndarray, freedom: np.ndarray) -> Float[np.ndarray, " state"]:
+    """Each state's noise from its residuals' sum of squares and degrees of freedom.
+
+    One further degree of freedom comes from the other states, or a poor model could fit one state exactly. A state
+    with no residuals of its own takes its given error, or the others' level.
+    """
+    own, units = freedom > 0, problem.units.states
+    if problem.method.shared_noise and own.any():
+        level = np.sqrt(squares @ units**2 / freedom.sum()) / units
+    else:
+        level = np.maximum(np.sqrt(squares / np.where(own, freedom, 1)), FLOOR)
+        usual = problem.spread * np.exp(np.log(level / problem.spread)[own].sum() / max(own.sum(), 1))
+        level = np.sqrt((squares + usual**2) / (freedom + 1))
+    level = np.where(own, level, problem.given_level)
+    known = level > 0
+    return np.maximum(np.where(known, level, np.exp(np.log(level[known]).mean()) if known.any() else 0.0), FLOOR)
+
+
+def _outliers(
+    problem: Problem, noise: NoiseModel, off: Tensor, variance: Tensor, threshold: float
+) -> Bool[Tensor, "row state"]:
+    """Large residuals that stand alone: a stretch of them is the model's fault, not the data's."""
+    samples = problem.samples
+    if not noise.deterministic:  # loose links bend to the data, so only a spike that shows without a model can count
+        suspects = samples.at_rows(samples.tensor(problem.smooth.suspects))
+        return suspects & (off.square() > threshold**2 * (variance + samples.tensor(noise.process_noise**2)))
+    large = off.square() > threshold**2 * variance
+    if not large.any():
+        return large
+    window = neighbours(samples.rows.run, 3)
+    own = np.arange(len(window))[:, None]
+    around = off[samples.tensor(window)].masked_fill(samples.tensor(window == own)[:, :, None], torch.nan)
+    return (
+        large
+        & ((off - around.nanmedian(1).values).square() > threshold**2 * variance / 4)
+        & (off.abs() > 3 * around.abs().nanmedian(1).values)
+    )

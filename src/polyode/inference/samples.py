@@ -1,0 +1,148 @@
+"""Trajectories as one scaled chain of time nodes, with their observations, on a device."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import sympy
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from polyode.data.trajectories import Trajectories
+from polyode.models.model import Variables
+from polyode.models.units import Units
+from polyode.solvers.segments import Segments
+
+# The coefficients that describe an input across one segment. Seven follow a smooth function to about 1e-9.
+POWERS = {"hold": 1, "linear": 2, "cubic": 4, "function": 7}
+
+
+@dataclass(frozen=True)
+class ScaledRows:
+    """ScaledRows of the data, with scaled values. A run is a stretch of rows that one solution passes through."""
+
+    index: Int[np.ndarray, " row"]  # among all the rows of all trajectories
+    trajectory: Int[np.ndarray, " row"]
+    run: Int[np.ndarray, " row"]
+    t: Float[np.ndarray, " row"]  # in the user's units
+    y: Float[np.ndarray, "row state"]
+    error: Float[np.ndarray, "row state"]  # NaN where it is to be estimated, 0 where the value is exact
+
+    @classmethod
+    def of(cls, data: Trajectories, variables: Variables, units: Units) -> "ScaledRows":
+        lengths = np.array([len(t) for t in data.times])
+        trajectory = np.repeat(np.arange(len(data)), lengths)
+        y, error = np.full((2, len(trajectory), len(variables.states)), np.nan)
+        y[:, : len(data.names)] = np.concatenate(data.values)
+        if data.errors is not None:
+            error[:, : len(data.names)] = np.concatenate(data.errors)
+        starts, absent = variables.starts.copy(), np.zeros(variables.starts.shape, dtype=bool)
+        absent[:, : len(data.names)] = data.absent
+        starts[absent & np.isnan(starts)] = 0.0
+        run, state = np.nonzero(np.isfinite(starts))
+        first = (np.cumsum(lengths) - lengths)[run]
+        y[first, state], error[first, state] = starts[run, state], 0.0
+        t = np.concatenate(data.times)
+        return cls(np.arange(len(t)), trajectory, trajectory, t, y / units.states, error / units.states)
+
+    def take(self, index: Int[np.ndarray, " row"], run: Int[np.ndarray, " row"]) -> "ScaledRows":
+        return ScaledRows(
+            self.index[index], self.trajectory[index], run, self.t[index], self.y[index], self.error[index]
+        )
+
+    @cached_property
+    def opens_node(self) -> Bool[np.ndarray, " row"]:
+        """False for a replicate of the row before."""
+        return np.r_[True, (np.diff(self.t) != 0) | (np.diff(self.run) != 0)]
+
+
+class Samples:
+    """Every pair of neighbouring nodes is a segment; one that spans two runs has length zero and is not `linked`.
+
+    A node has no, one or several observations of each state: that covers gaps, replicates and hidden states.
+    """
+
+    def __init__(
+        self, rows: ScaledRows, data: Trajectories, variables: Variables, units: Units, device: torch.device | str
+    ) -> None:
+        self.rows, self.units, self.device = rows, units, torch.device(device)
+        first = np.flatnonzero(rows.opens_node)
+        self.t, self.run, self.trajectory = rows.t[first], rows.run[first], rows.trajectory[first]
+        self.linked: Bool[np.ndarray, " segment"] = np.diff(self.run) == 0
+        self.opens = np.flatnonzero(np.r_[True, ~self.linked])  # each run's first node
+        self.dt = np.diff(self.t) * self.linked / units.time
+        self.segments = Segments(self.tensor(self.dt), self._drive(data, variables))
+        seen = np.isfinite(rows.y)
+        self.y, self.seen = self.tensor(np.where(seen, rows.y, 0.0)), self.tensor(seen.astype(float))
+        self.node = None if len(first) == len(rows.t) else self.tensor(np.cumsum(rows.opens_node) - 1)
+        # An absent state's zeros constrain the model, but sample no noise.
+        starts, absent = np.flatnonzero(np.diff(rows.run, prepend=-1)), np.zeros_like(seen)
+        absent[:, : len(data.names)] = data.absent[rows.trajectory]
+        absent[starts] = False
+        telling = seen & ~absent
+        self.telling, self.count = self.tensor(telling), int(telling.sum())
+        self.estimated = self.tensor(telling & np.isnan(rows.error))  # the values whose error is not given
+        self.error = None if np.isnan(rows.error).all() else self.tensor(rows.error)
+        self.continuity = self.tensor(self.linked[:, None].astype(float))
+        self.longest = int(np.diff(np.r_[self.opens, len(first)]).max())
+        self.counts = np.add.reduceat(seen.astype(float), first)
+        unobserved_start = np.zeros(seen.shape)  # marks the first row of each state that a run never observes
+        unobserved_start[starts] = np.add.reduceat(self.counts, self.opens) == 0
+        self.unobserved_start = self.tensor(unobserved_start) if unobserved_start.any() else None
+        with np.errstate(invalid="ignore"):
+            self.means = np.add.reduceat(np.where(seen, rows.y, 0.0), first) / self.counts  # (node, state), with NaN
+
+    @classmethod
+    def of(cls, data: Trajectories, variables: Variables, device: torch.device | str = "cpu") -> "Samples":
+        units = Units.of(data, variables)
+        return cls(ScaledRows.of(data, variables, units), data, variables, units, device)
+
+    @cached_property
+    def filled(self) -> Float[np.ndarray, "node state"]:
+        """The means, joined by straight lines and level past a run's last. A state with none is at its scale."""
+        seen, t, run = self.counts > 0, self.t[:, None], self.run[:, None]
+        if seen.all():
+            return self.means
+        node = np.arange(len(t))[:, None]
+        before = np.maximum.accumulate(np.where(seen, node, 0))
+        after = np.minimum.accumulate(np.where(seen, node, len(t) - 1)[::-1])[::-1]
+        left, right = (
+            np.where(self.run[side] == run, np.take_along_axis(self.means, side, 0), np.nan) for side in (before, after)
+        )
+        span = self.t[after] - self.t[before]
+        between = left + (right - left) * (t - self.t[before]) / np.where(span > 0, span, np.inf)
+        return np.nan_to_num(np.where(np.isnan(between), np.fmax(left, right), between), nan=1.0)
+
+    def rises(self, x: Float[np.ndarray, "node state"]) -> Float[np.ndarray, "linked state"]:
+        """Over each segment within a run."""
+        return np.diff(x, axis=0)[self.linked]
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+    def at_rows(self, x: Float[Tensor, "node ..."]) -> Float[Tensor, "row ..."]:
+        return x if self.node is None else x[self.node]
+
+    def sum_by_node(self, x: Float[Tensor, "row ..."]) -> Float[Tensor, "node ..."]:
+        return x if self.node is None else x.new_zeros(len(self.t), *x.shape[1:]).index_add_(0, self.node, x)
+
+    def _drive(self, data: Trajectories, variables: Variables) -> Float[Tensor, "segment power drive"] | None:
+        """The scaled inputs, then time if a feature needs it. Points inside a segment see past jumps at its ends."""
+        timed = any(feature.has(sympy.Symbol(variables.time)) for feature in variables.features)
+        rules = ["linear"] * timed
+        for signal in data.inputs:
+            rules += ["function"] if signal.function else signal.interpolation
+        if not rules:
+            return None
+        powers = max(POWERS[rule] for rule in rules)
+        fractions = (1 + np.polynomial.chebyshev.chebpts1(powers)) / 2
+        t = self.t[:-1, None] + self.dt[:, None] * self.units.time * fractions
+        values = np.repeat(t[:, :, None], len(variables.inputs) + timed, axis=2)
+        if variables.inputs:
+            for start, stop in zip(self.opens, np.r_[self.opens[1:], len(t)]):
+                inputs = data.inputs[self.trajectory[start]](t[start:stop].ravel()) / self.units.inputs
+                values[start:stop, :, : inputs.shape[1]] = inputs.reshape(stop - start, powers, inputs.shape[1])
+        coefficients = np.linalg.inv(np.vander(fractions, increasing=True)) @ (values - values[:, :1])
+        coefficients[:, 0] += values[:, 0]
+        return self.tensor(coefficients)

@@ -1,0 +1,79 @@
+"""The choice of a solver, and of each segment's substeps."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from polyode.inference.problem import Problem
+from polyode.solvers.integrate import choose_substeps
+from polyode.solvers.segments import Substeps
+from polyode.solvers.tableaus import TABLEAUS, Tableau
+from polyode.terms.variables import PolynomialRates
+
+STIFF = 30.0  # a decay this many times faster than the sampling calls for implicit steps
+ROUGH = 1e-7  # at a tolerance above this, four stages are worth trying before twelve
+NEWTON_WORK = 50  # an implicit step takes about as long as this many explicit stages
+LOOSER = 30.0  # a tolerance must grow by this factor before fewer substeps are tried
+RK4_SUBSTEPS = 3  # more cost as much as one step of order 8
+WILD = 2.2  # a field that needs more than WILD / tolerance^(1/8) substeps is far from any that the samples resolve
+
+
+@dataclass(frozen=True)
+class Stepping:
+    solver: str
+    counts: Int[Tensor, " segment"]
+    tolerance: float = 0.0  # the typical one that the counts were chosen for
+
+    @property
+    def tableau(self) -> Tableau:
+        return TABLEAUS[self.solver]
+
+    @property
+    def work(self) -> int:
+        """Evaluations of the field, one after another, in one integration."""
+        return len(self.substeps.under_way) * (NEWTON_WORK if self.tableau.implicit else len(self.tableau.b))
+
+    @cached_property
+    def substeps(self) -> Substeps:
+        return Substeps(self.counts)
+
+
+def choose_stepping(
+    problem: Problem,
+    field: PolynomialRates,
+    x: Float[Tensor, "node state"],
+    tolerance: Float[Tensor, "segment state"],
+    previous: Stepping | None = None,
+) -> Stepping:
+    """Steps whose error is within `tolerance`. This is `previous` itself if that suffices and is not wasteful."""
+    method, segments = problem.method, problem.samples.segments
+    solvers = [method.solver]
+    if method.solver == "auto":
+        rough = previous.solver != "dop853" if previous else True
+        solvers = ["rk4", "dop853"] if rough and tolerance.min() > ROUGH else ["dop853"]
+        solvers = ["radau"] if _is_stiff(problem, field, x) else solvers
+    if method.substeps:
+        kept = previous and previous.solver == solvers[-1]
+        counts = torch.full_like(segments.step, method.substeps, dtype=torch.long)
+        return previous if previous and kept else Stepping(solvers[-1], counts)
+    typical = float(tolerance.mean(0).min())
+    most = int(WILD * typical ** (-1 / 8)) + RK4_SUBSTEPS
+    for solver in solvers:
+        known = previous if previous and previous.solver == solver and typical < LOOSER * previous.tolerance else None
+        limits = {"limit": most if solver == solvers[-1] else RK4_SUBSTEPS + 1} if method.solver == "auto" else {}
+        # Steps that were chosen before may err by a little more, or each change of the fit would change them.
+        allowed, guess = (2 * tolerance, known.counts) if known else (tolerance, None)
+        counts = choose_substeps(field, x[:-1], segments, TABLEAUS[solver], allowed, guess, **limits).counts
+        if counts.max() <= RK4_SUBSTEPS:
+            break
+    return known if known and (counts <= known.counts).all() else Stepping(solver, counts, typical)
+
+
+def _is_stiff(problem: Problem, field: PolynomialRates, x: Float[Tensor, "node state"]) -> bool:
+    segments = problem.samples.segments
+    jacobian = (field.jacobian(x[:-1], segments.drive_at(0.0)) * segments.step[:, None, None]).nan_to_num(0, 0, 0)
+    suspect = jacobian[jacobian.abs().sum(2).amax(1) > STIFF]  # no eigenvalue is larger than this norm
+    return bool(len(suspect) and torch.linalg.eigvals(suspect).real.min() < -STIFF)

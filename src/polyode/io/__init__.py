@@ -1,0 +1,1 @@
+"""Files in and out: tables, saved models, exports and the report."""

@@ -1,1 +1,0 @@
-"""What the user knows beforehand, and the candidate models that it leaves."""

@@ -1,0 +1,77 @@
+"""The scales that make a fit independent of the user's units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from polyode.data.trajectories import Trajectories
+from polyode.models.model import Variables
+from polyode.symbolic import evaluator
+
+
+@dataclass(frozen=True)
+class Units:
+    """Each variable's root mean square, and the typical time step. Nothing is shifted: that would destroy sparsity."""
+
+    states: Float[np.ndarray, " state"]
+    inputs: Float[np.ndarray, " input"]
+    features: Float[np.ndarray, " feature"]
+    time: float
+
+    @classmethod
+    def of(cls, data: Trajectories, variables: Variables) -> "Units":
+        t, x = np.concatenate(data.times), np.concatenate(data.values)
+        run = np.repeat(np.arange(len(data)), [len(times) for times in data.times])
+        steps = np.diff(t)[np.diff(run) == 0]
+        time = float(np.median(steps[steps > 0]))
+        measured = root_mean_square(x)
+        if variables.rate_of:
+            hidden = np.nanstd(x / measured, axis=0) * measured / (time * time_scale(x / measured, run))
+            hidden = hidden[list(variables.rate_of)]
+        else:
+            hidden = root_mean_square(variables.starts[:, len(measured) :], np.exp(np.log(measured).mean()))
+        u = np.concatenate([signal.values for signal in data.inputs]) if variables.inputs else np.empty((0, 0))
+        features = np.ones(len(variables.features))
+        if variables.features:
+            named = {variables.time: t, **dict(zip(variables.states, [*x.T, *hidden]))}
+            if variables.inputs:
+                at_rows = np.concatenate([signal(times) for signal, times in zip(data.inputs, data.times)])
+                named |= zip(variables.inputs, at_rows.T)
+            for k, feature in enumerate(variables.features):
+                if all(symbol.name in named for symbol in feature.free_symbols):  # others hold unknown constants
+                    with np.errstate(all="ignore"):
+                        features[k] = root_mean_square(np.reshape(evaluator(feature, np)(named), (-1, 1)))[0]
+        return cls(np.r_[measured, hidden], root_mean_square(u), features, time)
+
+    @property
+    def variables(self) -> Float[np.ndarray, " variable"]:
+        return np.r_[self.states, self.inputs, self.features]
+
+    def coefficients(self, exponents: Int[np.ndarray, "monomial variable"]) -> Float[np.ndarray, "state monomial"]:
+        """What a scaled coefficient is multiplied by to give the user's."""
+        return np.exp(np.log(self.states / self.time)[:, None] - exponents @ np.log(self.variables))
+
+
+def root_mean_square(x: Float[np.ndarray, "row column"], default: float = 1.0) -> Float[np.ndarray, " column"]:
+    """Of each column's finite values; `default` for a column with none but zeros."""
+    finite = np.isfinite(x)
+    size = np.abs(x, where=finite, out=np.zeros(x.shape))
+    top = size.max(axis=0, initial=0)
+    share = ((size / np.where(top > 0, top, 1)) ** 2).sum(axis=0) / np.maximum(finite.sum(axis=0), 1)
+    return np.where(top > 0, top * np.sqrt(share), default)
+
+
+def time_scale(x: Float[np.ndarray, "row state"], run: Int[np.ndarray, " row"]) -> Float[np.ndarray, " state"]:
+    """The number of rows over which each state moves by its own spread: the time scale of the signal, in steps."""
+    variance, found = np.nanvar(x, axis=0), np.zeros(x.shape[1])
+    lag, first = 1, None
+    while not found.all() and len(start := np.flatnonzero(run[lag:] == run[:-lag])):
+        start = start[:: 1 + len(start) // 4096]  # plenty for a mean
+        moved = root_mean_square(x[start + lag] - x[start], 0.0) ** 2
+        first = moved if first is None else first
+        # What moves in one row is largely noise, and is not counted beyond that.
+        far = (moved - first > variance - first / 2) | (first > 1.5 * variance)
+        found[far & (found == 0)] = lag
+        lag *= 2
+    return np.where(found > 0, found, lag / 2)

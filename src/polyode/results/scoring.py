@@ -1,0 +1,157 @@
+"""How well a simulation reproduces data. Every simulation starts from a fitted initial state."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+from scipy import fft
+
+from polyode.data.trajectories import Trajectories
+from polyode.errors import InputError
+from polyode.models.simulation import known_start
+from polyode.results.starts import Record, Simulator, follow, from_best_start
+from polyode.solvers.adaptive.inputs import knots
+
+# Limits that keep scoring to seconds. A memory is the time in which the data's autocorrelation halves.
+MAX_TRAJECTORIES = 32
+MAX_MEMORIES = 3000  # in all: 500 turns of an oscillation
+MAX_MEMORIES_EACH = 1000  # a simulation that follows a run for this long, or leaves it, has shown what it will do
+MAX_JUMPS = 10_000  # of the inputs, in all; each restarts the solver
+WINDOWS = 12
+WINDOW_MEMORIES = 4  # two thirds of a turn
+
+
+@dataclass(frozen=True)
+class Run:
+    """One trajectory and its simulation, hidden states included."""
+
+    index: int
+    record: Record
+    simulated: Float[np.ndarray, "time state"]
+
+
+@dataclass(frozen=True)
+class Score:
+    """Errors are RMSE over each state's standard deviation, averaged over the states. A blow-up makes them infinite."""
+
+    model: Simulator
+    runs: tuple[Run, ...]
+
+    @cached_property
+    def error(self) -> float:
+        return float(_errors(self.runs).mean())
+
+    @cached_property
+    def r2(self) -> float:
+        return float(1 - np.square(_errors(self.runs)).mean())
+
+    @cached_property
+    def window_error(self) -> float:
+        """Over short windows, each from its own fitted start: a right model of a chaotic system stays close there."""
+        if getattr(self.model, "static", False):
+            return self.error
+        windows = [(run, *rows) for run in self.runs for rows in _windows(run.record, len(self.model.states))]
+        runs = []
+        for run, first, last in (windows[k] for k in spaced(len(windows), WINDOWS)):
+            record, passing = run.record.rows(first, last), run.simulated[first]
+            guesses = [passing] if np.isfinite(passing).all() else []
+            runs.append(_run(self.model, run.index, record, guesses, np.full(len(passing), np.nan)))
+        return float(_errors(tuple(runs)).mean()) if runs else self.error
+
+
+def score(model: Simulator, data: Trajectories, like: Score | None = None) -> Score:
+    """Simulates each trajectory of `data`, whose columns are the model's measured states, in order.
+
+    `like` is another model's score on the same data, which saves preparing them again.
+    """
+    starts, runs = getattr(model, "starts", None), []
+    for i, record in [(run.index, run.record) for run in like.runs] if like else _records(model, data):
+        if getattr(model, "static", False):
+            runs.append(Run(i, record, follow(model, np.zeros((1, len(record.spread))), record)[0]))
+            continue
+        known = known_start(model, record.times[0], record.signal)
+        known[np.flatnonzero(data.absent[i])] = 0.0
+        if data.errors is not None:
+            exact = np.flatnonzero((data.errors[i][0] == 0) & np.isfinite(record.values[0]))
+            known[exact] = record.values[0, exact]
+        runs.append(_run(model, i, record, [] if starts is None else [starts[i % len(starts)]], known))
+    return Score(model, tuple(runs))
+
+
+def _records(model: Simulator, data: Trajectories) -> Iterator[tuple[int, Record]]:
+    """The trajectories that are scored, by their numbers."""
+    chosen = spaced(len(data), MAX_TRAJECTORIES).tolist()
+    if all(np.isnan(data.values[i]).all() for i in chosen):
+        raise InputError("There are no measured values to score.")
+    spread = _spread(np.concatenate(data.values))
+    for i in chosen:
+        signal = data.inputs[i] if data.inputs else None
+        record = Record(data.times[i], data.values[i], signal, spread, _autocorrelation_time(data.values[i]))
+        yield i, record if getattr(model, "static", False) else _affordable(record, len(chosen))
+
+
+def spaced(count: int, most: int) -> np.ndarray:
+    """At most `most` of the indices below `count`, evenly spread."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def _run(model: Simulator, index: int, record: Record, guesses: list[np.ndarray], known: np.ndarray) -> Run:
+    first = _first_row(model, record, guesses[0] if guesses else np.zeros(len(known)))
+    return Run(index, record, from_best_start(model, record, [*guesses, first], known))
+
+
+def _first_row(model: Simulator, record: Record, default: np.ndarray) -> np.ndarray:
+    """Each state's first measurement and, at order 2, its first slope."""
+    start = default.copy()
+    rates = {state: k for k, state in enumerate(getattr(model, "rate_of", ()), record.values.shape[1])}
+    for state, column in enumerate(record.values.T):
+        t, x = record.times[np.isfinite(column)], column[np.isfinite(column)]
+        if len(x):
+            start[state] = x[t == t[0]].mean()
+        if len(x) and state in rates and t[-1] > t[0]:
+            later = np.clip(record.autocorrelation_time // 4, t.searchsorted(t[0], side="right"), len(t) - 1)
+            start[rates[state]] = (x[later] - start[state]) / (t[later] - t[0])
+    return start
+
+
+def _spread(values: np.ndarray) -> np.ndarray:
+    """The standard deviation or, for a state that never changes, its size."""
+    masked = np.ma.masked_invalid(values)
+    std, size = masked.std(axis=0).filled(0), np.abs(masked).max(axis=0).filled(0)
+    return np.where(std > 1e-14 * size, std, np.where(size > 0, size, 1.0))
+
+
+def _autocorrelation_time(values: np.ndarray) -> int:
+    """Rows until the autocorrelation falls to half of that between neighbours, which noise lowers just as much."""
+    masked = np.ma.masked_invalid(values)
+    standard = ((masked - masked.mean(axis=0)) / _spread(values)).filled(0)
+    size = fft.next_fast_len(2 * len(values), real=True)
+    correlation = fft.irfft(np.square(np.abs(fft.rfft(standard, size, axis=0))).sum(axis=1), size)[1 : len(values)]
+    return 1 + int(np.argmax(correlation < correlation[0] / 2)) if len(correlation) else 1
+
+
+def _affordable(record: Record, trajectories: int) -> Record:
+    """The first part of a record that is within the limits."""
+    rows = min(MAX_MEMORIES // trajectories, MAX_MEMORIES_EACH) * record.autocorrelation_time
+    jumps = knots(record.signal)
+    if len(jumps) > MAX_JUMPS // trajectories:
+        rows = min(rows, int(record.times.searchsorted(jumps[MAX_JUMPS // trajectories])) + 1)
+    return record.rows(0, rows)
+
+
+def _windows(record: Record, states: int) -> list[tuple[int, int]]:
+    """Short beside the record, yet with several times more values than a start has."""
+    rows = len(record.times)
+    enough = 4 * states * rows // max(np.isfinite(record.values).sum(), 1) + 1
+    length = min(max(min(WINDOW_MEMORIES * record.autocorrelation_time, rows // 4), enough), rows)
+    firsts = range(0, rows - length + 1, length)
+    return [(first, first + length) for first in firsts if np.isfinite(record.values[first : first + length]).any()]
+
+
+def _errors(runs: tuple[Run, ...]) -> Float[np.ndarray, " measured"]:
+    """Of each state that was measured at all."""
+    squares = np.sum([np.square(run.record.residuals(run.simulated)).sum(axis=0) for run in runs], axis=0)
+    counts = np.sum([np.isfinite(run.record.values).sum(axis=0) for run in runs], axis=0)
+    return np.nan_to_num(np.sqrt(squares[counts > 0] / counts[counts > 0]), nan=np.inf, posinf=np.inf)

@@ -1,0 +1,174 @@
+"""The initial state that best explains a record, by least squares on the start alone."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from jaxtyping import Float
+
+from polyode.data.signals import Signal
+from polyode.errors import DoubtWarning
+from polyode.models.field import NumpyField
+from polyode.models.simulation import solve
+from polyode.results.equations import Equations
+from polyode.solvers.adaptive.inputs import RESTART, knots
+from polyode.solvers.adaptive.integration import RUNAWAY, Effort
+
+NUDGE = 1e-6  # of a state's size, for derivatives by differences
+CHAOS = 0.1  # once a nudge grows to this share of the data's spread, a longer record cannot refine the start
+FORGOTTEN = 1e-3  # nor can it once every nudge has shrunk to this share of the least that any reached
+FIT_VALUES = 2_000_000  # rows × states²; more are thinned, since they would barely move a start
+ITERATIONS = 12  # for one length of record; a good guess needs two
+LONG = 300  # memories, or fifty turns of an oscillation. On a longer record a start is only refined,
+REFINEMENTS = 4  # in this many iterations,
+LOST = 0.2  # and not at all if the simulation already misses this share of the variance
+EARLY = 24  # memories in which the hidden states show their sizes
+GAIN = 1e-3  # a step that promises a smaller share of the squared error is not taken
+
+
+class Simulator(Protocol):
+    """Equations, or a network."""
+
+    @property
+    def states(self) -> tuple[str, ...]: ...
+
+    @property
+    def hidden(self) -> int: ...
+
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
+
+    def rates(self, x: Any, u: Any = None, t: Any = 0.0) -> np.ndarray: ...
+
+    def simulate(self, x0: Any, t: Any, u: Any = None) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Record:
+    """One trajectory, or a part of it, to compare a simulation with."""
+
+    times: Float[np.ndarray, " time"]
+    values: Float[np.ndarray, "time measured"]
+    signal: Signal | None
+    spread: Float[np.ndarray, " measured"]  # each state's standard deviation, over all trajectories
+    autocorrelation_time: int  # rows over which the autocorrelation halves
+
+    def rows(self, start: int, stop: int, stride: int = 1) -> "Record":
+        return replace(self, times=self.times[start:stop:stride], values=self.values[start:stop:stride])
+
+    def residuals(self, simulated: np.ndarray) -> np.ndarray:
+        """In units of the spread: zero where nothing was measured, NaN after a blow-up."""
+        difference = (simulated[..., : len(self.spread)] - self.values) / self.spread
+        return np.where(np.isnan(self.values), 0.0, difference)
+
+    def cost(self, simulated: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(np.square(self.residuals(simulated)).sum(axis=(-2, -1)), nan=np.inf, posinf=np.inf)
+
+
+class Trial(NamedTuple):
+    """A start's simulation over a record."""
+
+    simulated: Float[np.ndarray, "time state"]
+    cost: float
+    final: bool = False  # a longer record cannot refine the start: it is too sensitive to it, or has forgotten it
+
+    @property
+    def start(self) -> Float[np.ndarray, " state"]:
+        return self.simulated[0]
+
+
+def follow(
+    model: Simulator, x0: Float[np.ndarray, "start state"], record: Record, together: bool = False
+) -> Float[np.ndarray, "start time state"]:
+    """Simulates over a record's times, with an effort in proportion to what the record shows. Fails in silence."""
+    if not isinstance(model, Equations) or model.static:
+        with warnings.catch_warnings(action="ignore", category=DoubtWarning):
+            return np.reshape(model.simulate(x0, record.times, record.signal), (-1, len(record.times), x0.shape[1]))
+    size = max(np.nanmax(np.abs(record.values), initial=0), record.spread.max(), np.abs(x0).max())
+    restarts = np.diff(knots(record.signal).searchsorted(record.times[[0, -1]])).item()
+    evaluations = 50_000 + 2000 * len(record.times) // record.autocorrelation_time + RESTART * restarts
+    bound = np.inf if model.hidden else RUNAWAY * size  # hidden states have units of their own
+    effort = Effort(1e-10, evaluations, min(bound, Effort.bound), together)
+    return solve(NumpyField(model), x0, record.times, record.signal, effort)[0]
+
+
+def from_best_start(
+    model: Simulator, record: Record, guesses: Sequence[np.ndarray], known: np.ndarray
+) -> Float[np.ndarray, "time state"]:
+    """Fits ever longer parts of the record, since from a poor start a long one has many minima.
+
+    `known` holds the states that are not to be fitted, and NaN for the others.
+    """
+    free = np.isnan(known)
+    candidates = np.unique(np.where(free, guesses, known), axis=0)
+    if not free.any():
+        return follow(model, candidates, record)[0]
+    lengths = [len(record.times)]
+    while lengths[0] // 4 >= max(4 * record.autocorrelation_time, 2 * len(known)):
+        lengths.insert(0, lengths[0] // 4)
+    best = None
+    for length in lengths:
+        part, long = (
+            record.rows(0, length, 1 + length * len(known) ** 2 // FIT_VALUES),
+            length > LONG * record.autocorrelation_time,
+        )
+        starts = np.vstack([best.start, candidates]) if best else candidates
+        if best and (best.final or (long and best.cost > LOST * len(best.simulated) * len(record.spread))):
+            return _best_of(model, record, starts).simulated
+        start = starts[0] if len(starts) == 1 or (best and long) else _best_of(model, part, starts).start
+        best = _gauss_newton(model, part, start, free, REFINEMENTS if best and long else ITERATIONS)
+        if best.cost == np.inf and len(part.times) == length:  # what blows up within a part does so in the whole
+            return np.pad(best.simulated, ((0, len(record.times) - length), (0, 0)), constant_values=np.nan)
+    assert best is not None
+    return best.simulated if len(best.simulated) == len(record.times) else follow(model, best.start[None], record)[0]
+
+
+def _best_of(model: Simulator, record: Record, starts: Float[np.ndarray, "start state"]) -> Trial:
+    simulated = follow(model, starts, record)
+    costs = record.cost(simulated)
+    return Trial(simulated[costs.argmin()], float(costs.min()))
+
+
+def _gauss_newton(
+    model: Simulator, record: Record, x: np.ndarray, free: np.ndarray, iterations: int, retreat: bool = True
+) -> Trial:
+    """The best start near `x`."""
+    sizes, best, step, failures = record.spread, None, np.zeros(len(x)), 0
+    if model.hidden:
+        early = follow(model, x[None], record.rows(0, EARLY * record.autocorrelation_time))
+        reach = np.nan_to_num(np.abs(early[0, :, len(sizes) :])).max(axis=0)
+        sizes = np.r_[sizes, np.where(reach > 0, reach, sizes.mean())]
+    for _ in range(iterations):
+        x = best.start + step if best else x
+        nudges = np.diag(NUDGE * np.maximum(np.abs(x), 1e-3 * sizes))[free]
+        simulated = follow(model, np.vstack([x, x + nudges]), record, together=True)
+        trial = Trial(simulated[0], float(record.cost(simulated[0])))
+        if best and not trial.cost < best.cost:
+            step, failures = step / 4, failures + 1
+            if failures > 3:
+                break
+            continue
+        best = trial
+        if trial.cost == np.inf:
+            # The guess blows up. What it simulated until then may still show a start that does not.
+            if retreat and (alive := int(np.isfinite(trial.simulated[:, 0]).sum())) > 1:
+                step = _gauss_newton(model, record.rows(0, alive), x, free, iterations, retreat=False).start - x
+            if step.any():
+                continue
+            break
+        residuals = record.residuals(simulated).reshape(len(simulated), -1)
+        jacobian = (residuals[1:] - residuals[0]).T
+        if not np.abs(jacobian).max() < CHAOS * max(1, np.abs(residuals[0]).max()):
+            return trial._replace(final=True)
+        apart = np.abs((simulated[1:] - simulated[0]) / sizes)
+        best = trial._replace(final=bool(apart[:, -1].max() < FORGOTTEN * apart.max(axis=(1, 2)).min()))
+        norms = np.linalg.norm(jacobian, axis=0)
+        jacobian /= np.where(norms > 0, norms, 1)
+        move = np.linalg.lstsq(jacobian, -residuals[0], rcond=1e-5)[0]
+        if np.square(jacobian @ move).sum() < max(GAIN * trial.cost, 1e-18 * len(jacobian)):
+            break
+        step = move / np.where(norms > 0, norms, 1) @ nudges
+    assert best is not None
+    return best

@@ -1,0 +1,126 @@
+"""The score of a model: minus twice the log of its posterior probability, up to a constant."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Float
+
+from polyode.inference.elimination import Reduction
+from polyode.inference.gauss_newton import Fit
+from polyode.inference.noise import NoiseModel
+from polyode.inference.problem import Problem
+from polyode.solvers.least_squares import least_squares
+from polyode.solvers.subsets.moves import Scoring
+from polyode.terms.parametrisation import Columns
+
+EFFECT = 0.01  # a term that belongs is expected to move a state by at least about this share of its spread
+# For having any term at all and, where the degree is open, for reaching the higher ones: odds of 20 to 1, or 7 to 1.
+DEGREE_PENALTIES = {0: 6.0, 3: 6.0, 4: 4.0, 5: 4.0}
+SMALL_LIBRARY = 10  # monomials up to degree 2. Equations on more variables are no longer, so each term is less likely
+FEWEST = 20  # however alike the residuals are, they count as this many independent ones
+FEWEST_PER_TERM = 4  # and as this many for each term of the model, or for each state if those are more
+REQUIRED = 1e7  # the penalty of lacking a required term: more than any fit can gain
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """score = deviance / inflation + the penalty of the model's terms. Scores compare under one criterion."""
+
+    per_term: float
+    inflation: float = 1.0
+    floor: float = -np.inf  # a deviance below which there is nothing to gain
+
+    @classmethod
+    def of(cls, problem: Problem, fit: Fit, inflation: float = 1.0) -> "Criterion":
+        """A term's penalty is its Occam factor: log n as in BIC, and more when the noise is far below any real term."""
+        noise = fit.noise
+        most = problem.count / max(FEWEST, FEWEST_PER_TERM * max(len(fit.active), len(noise.level)))
+        inflation = max(min(inflation, most), 1.0)
+        return cls(np.log(problem.count + 1) + np.log1p(signal_to_noise(problem, noise) ** 2), inflation)
+
+    def score(self, problem: Problem, fit: Fit) -> float:
+        return float(self.discounted(problem, fit.deviance)) + self.penalty(problem, fit.active)
+
+    def discounted(self, problem: Problem, deviance: np.ndarray | float) -> np.ndarray | float:
+        if self.floor > -np.inf:
+            deviance = problem.count * np.logaddexp(deviance / problem.count, self.floor / problem.count)
+        return deviance / self.inflation
+
+    def penalty(self, problem: Problem, active: Columns) -> float:
+        penalties = self.scoring(problem, active, np.zeros_like).given(np.arange(len(active)), active[:0])
+        return penalties.by_size[0] * penalties.base
+
+    def scoring(self, problem: Problem, columns: Columns, deviance: Callable, count: float = 0) -> Scoring:
+        """For subsets of `columns`, whose sums of squares have this `deviance`.
+
+        A monomial is paid for once, however many equations use it. Its penalty is that of naming it among those of
+        its degree, and rises with the degree. Each term then pays for naming its equation or reaction.
+        """
+        family, library = problem.library, problem.library.library
+        monomials, first = np.unique(family.monomial[columns], return_index=True)
+        order = library.order[columns[first]]
+        groups = [family.monomial[columns, None] == monomials, *(np.isin(columns, g) for g in library.required)]
+        by_group = np.r_[2 * np.log(family.peers[order]) + order, np.full(len(library.required), -REQUIRED)]
+        steps = DEGREE_PENALTIES if library.open_degree else {0: DEGREE_PENALTIES[0]}
+        groups.append(library.exponents[family.monomial[columns]].sum(axis=1, keepdims=True) >= list(steps))
+        by_group = np.r_[by_group, list(steps.values())]
+        by_column = self.per_term + 2 * np.log(family.sharers[family.monomial[columns]])
+        by_column += 2 * np.log(max(family.peers[:3].sum() / SMALL_LIBRARY, 1))
+        if library.reactions:  # of reactions that fit alike, the one that moves fewer molecules
+            by_column += 0.1 * np.abs(family.bulk[columns] - 2)
+        # k terms leave n - k degrees of freedom, so each further one gains n / (n - k) times its due by chance.
+        k, count = np.arange(len(columns) + 2), count or problem.count
+        by_size = np.where(k < max(count, len(library.required) + 1), count / np.maximum(count - k - 1, 0.5), np.inf)
+        return Scoring(
+            lambda squares: self.discounted(problem, deviance(squares)),
+            by_size,
+            REQUIRED * len(library.required),
+            by_column,
+            np.column_stack(groups).astype(float),
+            by_group,
+            family.signs[columns],
+            library.order[columns],
+        )
+
+
+def signal_to_noise(problem: Problem, noise: NoiseModel) -> float:
+    """How many times the noise a real term's effect is, at the least."""
+    return EFFECT * float(np.exp(np.log(problem.spread / noise.total)[problem.measured].mean()))
+
+
+def inflation_of(problem: Problem, reduction: Reduction) -> float:
+    """How much more the least-squares scores vary than independent, equal noise would make them: a sandwich estimate.
+
+    Errors that follow one another, or that a few samples hold, carry less evidence than their number.
+    """
+    samples, design, target = problem.samples, reduction.triangle[:, :-1], reduction.triangle[:, -1]
+    if not design.size:
+        return 1.0
+    size = np.linalg.norm(design, axis=0) + 1e-300
+    _, singular, axes = np.linalg.svd(design / size, full_matrices=False)
+    kept = singular > 1e-10
+    basis = reduction.residuals[:, :, :-1] @ samples.tensor((axes[kept] / size).T / singular[kept])
+    rest = reduction.residuals @ samples.tensor(np.append(least_squares(design, -target), 1.0))
+    scores = (basis * rest[:, :, None]).sum(1)
+    by_node = samples.sum_by_node(scores[: len(samples.y)])
+    by_node[1:] += scores[len(samples.y) :]
+    variance = float(rest.square().sum()) / max(problem.count - kept.sum(), 1)
+    return _long_run_variance(by_node) / (variance + 1e-300)
+
+
+def redundancy(problem: Problem, rigid: Fit, stochastic: Fit) -> float:
+    """The inflation of a rigid fit's residuals, from how much better they are predicted with process noise.
+
+    For a first-order autoregression the gain in deviance is -log(1 - ρ²) a sample, and the inflation (1 + ρ)/(1 - ρ).
+    """
+    rho = np.sqrt(-np.expm1(-max(rigid.deviance - stochastic.deviance, 0) / problem.count))
+    return float((1 + rho) / (1 - rho + 1e-300))
+
+
+def _long_run_variance(scores: Float[torch.Tensor, "node column"]) -> float:
+    """The variance of a column's total, on average, from sums over windows of the width that shows the most."""
+    widths = [2**k for k in range(20) if k == 0 or 8 * 2**k <= len(scores)]
+    sums = torch.constant_pad_nd(scores, (0, 0, widths[-1], widths[-1])).cumsum(0)
+    return float(torch.stack([(sums[w:] - sums[:-w]).square().sum(0).mean() / w for w in widths]).max().nan_to_num())

@@ -1,0 +1,86 @@
+"""The fit as a pure loop: `advance` does the first task on a state's agenda, and returns the next state."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from polyode.inference.problem import Problem
+from polyode.models.model import Formula
+from polyode.selection.agenda import search_agenda
+from polyode.selection.state import FitState, Task
+from polyode.selection.tasks import search
+from polyode.selection.tasks.constants import fit_constants
+from polyode.selection.tasks.finish import finish
+from polyode.selection.tasks.shards import accumulate, combine
+from polyode.selection.tasks.weights import train_coefficients, train_weights
+
+TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
+    "weights": train_weights,
+    "coefficients": train_coefficients,
+    "sparse start": search.start,
+    "dense start": search.start,
+    "empty start": search.start,
+    "first steps": search.first_steps,
+    "noise": search.settle_start,
+    "search": search.search,
+    "widen": search.widen,
+    "constants": fit_constants,
+    "finish": finish,
+    "accumulate": accumulate,
+    "combine": combine,
+}
+
+
+def begin(problem: Problem, coefficients: Float[Tensor, "state monomial"] | None = None) -> FitState:
+    """`coefficients` are a trained network's, scaled: the search then begins by pruning them."""
+    closing = [Task("finish")]
+    if len(problem.shards) > 1:
+        closing += [*(Task("accumulate", shard) for shard in range(len(problem.shards))), Task("combine")]
+    if isinstance(problem.model, Formula):
+        return FitState((Task("constants"), *closing))
+    agenda, dense = (*search_agenda(problem), *closing), Task("coefficients", int(problem.model.order.max(initial=0)))
+    if coefficients is not None:
+        return FitState((dense, *agenda), unpruned=coefficients.detach())
+    if problem.network is not None:
+        weights = parameters_to_vector(problem.network.parameters()).detach()
+        return FitState((Task("weights"), dense, *agenda), weights=weights)
+    return FitState(agenda)
+
+
+def advance(problem: Problem, state: FitState) -> FitState:
+    """Tasks that turn out to have nothing to do are passed over."""
+    with computing():
+        while state.agenda:
+            task, rest = state.agenda[0], replace(state, agenda=state.agenda[1:], steps=state.steps + 1)
+            state = TASKS[task.kind](problem, rest, task)
+            if state is not rest:
+                break
+    return replace(state, kept=None) if state.done else state
+
+
+@contextmanager
+def computing() -> Iterator[None]:
+    """No autograd, no warnings of the overflows that reject a step, and one thread.
+
+    The work is many short operations. Threads gain little on them, and lose tenfold when a core is busy.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.inference_mode(), np.errstate(all="ignore"), _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

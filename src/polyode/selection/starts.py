@@ -1,0 +1,58 @@
+"""Where Gauss-Newton starts on a library."""
+
+import numpy as np
+
+from polyode.inference.estimation import first_noise
+from polyode.inference.gauss_newton import Linearisation
+from polyode.inference.noise import FLOOR
+from polyode.inference.problem import Problem
+from polyode.inference.smoothing import Smooth
+from polyode.selection.regression import Regression
+from polyode.terms.parametrisation import Columns, Theta
+
+TRUSTED = (60, 20, 8)  # the regression's errors are not independent; a long or unstable model lowers the trust
+LONG = 5  # terms an equation; more are likely to be large ones that cancel, and the search can add what is missing
+DAMPINGS = (1e-8, 1e-5, 1e-2, 1.0)  # of a dense regression; the one whose segments end nearest the data is used
+
+
+def sparse_start(problem: Problem, columns: Columns, smooth: Smooth) -> Linearisation:
+    """A few terms in each equation, with no prior on their size: rates may span many decades."""
+    regression = _regression(problem, columns, smooth)
+    for trusted in TRUSTED:
+        active, theta = regression.sparse(trusted)
+        short = len(active) <= LONG * len(problem.units.states) or trusted == TRUSTED[-1]
+        if short and (point := _point(regression, smooth, active, theta)).cost < np.inf:
+            break
+    return point
+
+
+def dense_start(problem: Problem, columns: Columns, smooth: Smooth) -> Linearisation:
+    """Every term, with a weak prior that keeps the rates near the observed ones: without it, segments blow up."""
+    regression = _regression(problem, columns, smooth)
+    ridge = 1 / max(np.mean(regression.rises**2), FLOOR**2)
+    trials = [_point(regression, smooth, *regression.dense(damping), ridge) for damping in DAMPINGS]
+    return min(trials, key=lambda point: point.result.deviance)
+
+
+def given_start(problem: Problem, coefficients: np.ndarray | None) -> Linearisation:
+    """Every term, from a trained network's coefficients, or from a field that is zero."""
+    family = problem.library
+    active = np.arange(len(family.monomial))
+    theta = np.zeros(len(active)) if coefficients is None else family.nearest(coefficients)
+    return _point(_regression(problem, active, problem.smooth), problem.smooth, active, theta)
+
+
+def empty_start(problem: Problem) -> Linearisation:
+    """Nothing but the required terms, at zero: a start that cannot blow up."""
+    active = np.unique([group[0] for group in problem.library.library.required]).astype(int)
+    return _point(_regression(problem, active, problem.smooth), problem.smooth, active, np.zeros(len(active)))
+
+
+def _regression(problem: Problem, columns: Columns, smooth: Smooth) -> Regression:
+    return Regression.along(problem, problem.samples.tensor(smooth.x), columns)
+
+
+def _point(regression: Regression, smooth: Smooth, active: Columns, theta: Theta, ridge: float = 0.0) -> Linearisation:
+    problem = regression.problem
+    noise = first_noise(problem, regression.process_noise(active, theta) + FLOOR, smooth)
+    return Linearisation.fresh(problem, active, theta, problem.samples.tensor(smooth.x), noise, ridge)

@@ -1,0 +1,129 @@
+"""All that changes during a fit, as a value that a checkpoint can hold."""
+
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from polyode.inference.gauss_newton import Fit, Linearisation
+from polyode.inference.noise import NoiseModel
+from polyode.inference.problem import Problem
+from polyode.inference.stepping import Stepping
+from polyode.selection.criterion import Criterion
+from polyode.solvers.subsets.moves import Subset
+
+
+class Task(NamedTuple):
+    kind: str
+    number: int = 0  # a degree, or a count of the tasks of this kind before it
+    plain: bool = False  # leave the features out
+    interpolating: bool = False  # start from the interpolant, in place of the smoothed data
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    """A fit, with what the search found around it."""
+
+    fit: Fit
+    criterion: Criterion
+    ranked: dict[Subset, float] = field(default_factory=dict)  # scores of the models nearby, its own included
+    degree: int = -1  # up to which they have been searched
+    rivalled: bool = False  # some other form of model comes close
+    confirmations: int = 0  # other starts that led to it
+    equals: Float[np.ndarray, "solution constant"] | None = None  # of a given model, from starts that fit as well
+    aliased: Subset = ()  # a model that differs in form, and not along the data
+    stochastic: NoiseModel | None = None  # the noise with its process noise, if the fit was then made rigid
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What the shards of large data add up to, linearised at one model."""
+
+    columns: Int[np.ndarray, " column"]
+    triangle: Float[np.ndarray, "row column+1"]  # R of the weighted design and target
+    count: int
+    limits: Float[np.ndarray, "2 trajectory state"]  # the first and last states
+    last_covariance: Float[np.ndarray, "state state"]  # of the first trajectory's last state
+    outliers: Int[np.ndarray, "outlier 2"]
+
+
+@dataclass(frozen=True)
+class FitState:
+    agenda: tuple[Task, ...]
+    current: Fit | None = None  # what the search under way stands on
+    best: Incumbent | None = None
+    tried: dict[Subset, float] = field(default_factory=dict)  # deviances of the models refitted in full
+    visited: tuple[Subset, ...] = ()  # the models that a search has stood on
+    unpruned: Float[Tensor, "state monomial"] | None = None  # a trained network's scaled coefficients
+    weights: Float[Tensor, " weight"] | None = None  # of a network that Gauss-Newton trains
+    damping: float = 1.0  # on those weights
+    totals: Totals | None = None
+    steps: int = 0
+    kept: Linearisation | None = (
+        None  # the last fit stood on, linearised; it only saves work, and no checkpoint holds it
+    )
+
+    def moved_to(self, point: Linearisation, then: Task) -> "FitState":
+        return replace(self, current=point.result, kept=point, agenda=(then, *self.agenda))
+
+    def linearised(self, problem: Problem, fit: Fit | None = None) -> Linearisation:
+        """By default, the current fit."""
+        fit = fit or self.current
+        assert fit is not None
+        return self.kept if self.kept and self.kept.result is fit else Linearisation.at(problem, fit)
+
+    @property
+    def done(self) -> bool:
+        return not self.agenda
+
+    @property
+    def stage(self) -> str:
+        return self.agenda[0].kind if self.agenda else "done"
+
+    @property
+    def progress(self) -> float:
+        return self.steps / (self.steps + len(self.agenda))
+
+    @property
+    def leader(self) -> Fit | None:
+        return self.best.fit if self.best else self.current
+
+    @property
+    def loss(self) -> float:
+        """The mean squared noise, in scaled units, that the leading model leaves."""
+        return float(np.mean(self.leader.noise.total**2)) if self.leader else np.nan
+
+    def to_plain(self) -> dict[str, Any]:
+        """Tensors and plain containers, which load with `weights_only=True`."""
+        return _plain(replace(self, agenda=tuple(map(tuple, self.agenda)), kept=None))  # type: ignore[arg-type]
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any], device: torch.device | str = "cpu") -> "FitState":
+        state = _restored(plain, torch.device(device))
+        return replace(state, agenda=tuple(Task(*task) for task in state.agenda))
+
+
+_KINDS = {kind.__name__: kind for kind in (FitState, Incumbent, Totals, Fit, NoiseModel, Stepping, Criterion)}
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {"kind": type(value).__name__, "fields": {f.name: _plain(getattr(value, f.name)) for f in fields(value)}}
+    if isinstance(value, np.ndarray):
+        return {"kind": "array", "values": torch.tensor(value)}
+    if isinstance(value, dict):
+        return {"kind": "scores", "items": [(subset, float(score)) for subset, score in value.items()]}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _restored(plain: Any, device: torch.device) -> Any:
+    if not isinstance(plain, dict):
+        return plain.to(device) if isinstance(plain, Tensor) else plain
+    if plain["kind"] == "array":
+        return plain["values"].cpu().numpy()
+    if plain["kind"] == "scores":
+        return dict(plain["items"])
+    return _KINDS[plain["kind"]](**{name: _restored(value, device) for name, value in plain["fields"].items()})

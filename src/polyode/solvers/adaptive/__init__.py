@@ -1,0 +1,1 @@
+"""Adaptive integration in NumPy, to simulate a model without torch."""

@@ -1,0 +1,1 @@
+"""The choice of a few columns of a linear least-squares problem."""

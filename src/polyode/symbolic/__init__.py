@@ -1,0 +1,19 @@
+"""Expressions as users write them, to SymPy and back, and to functions of arrays. No text is ever evaluated."""
+
+from polyode.symbolic.evaluation import FUNCTIONS, Abs, evaluator, sign
+from polyode.symbolic.parser import parse, split
+from polyode.symbolic.printing import unparse
+from polyode.symbolic.sides import derivative, equation, first_order
+
+__all__ = [
+    "FUNCTIONS",
+    "Abs",
+    "derivative",
+    "equation",
+    "evaluator",
+    "first_order",
+    "parse",
+    "sign",
+    "split",
+    "unparse",
+]

@@ -1,0 +1,91 @@
+"""From scaled states and what drives them to the scaled variables that a field takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import sympy
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from polyode.models.model import Variables
+from polyode.models.units import Units
+from polyode.symbolic import evaluator
+from polyode.terms.polynomial import Polynomial
+
+NO_CONSTANTS: Mapping[str, Any] = {}
+
+
+class VariableMap:
+    """Features are computed in the user's units, then scaled. The drive is the scaled inputs, then the user's time."""
+
+    def __init__(self, variables: Variables, units: Units) -> None:
+        self.variables, self.units = variables, units
+        self.features = [feature / scale for feature, scale in zip(variables.features, units.features.tolist())]
+        self.scales: dict[torch.device, tuple[Tensor, Tensor]] = {}
+        self.evaluators = [evaluator(feature, torch) for feature in self.features]
+
+    def __call__(
+        self,
+        x: Float[Tensor, "point state"],
+        drive: Float[Tensor, "point drive"] | None,
+        constants: Mapping[str, Any] = NO_CONSTANTS,
+    ) -> Float[Tensor, "point variable"]:
+        if drive is None and not self.features:
+            return x
+        rows = [x.T] if drive is None else [x.T, drive.T[: len(self.variables.inputs)]]
+        if self.features:
+            named = self.named(x, drive, constants)
+            rows += [filled(evaluate(named), x)[None] for evaluate in self.evaluators]
+        return torch.cat(rows).T
+
+    def named(self, x: Tensor, drive: Tensor | None, constants: Mapping[str, Any]) -> dict[str, Any]:
+        """Everything that an expression may mention, by name and in the user's units."""
+        if x.device not in self.scales:  # copied once: a copy at each stage would stall a GPU
+            with torch.inference_mode(False):
+                self.scales[x.device] = x.new_tensor(self.units.states), x.new_tensor([*self.units.inputs, 1.0])
+        states, drives = self.scales[x.device]
+        named = dict(zip(self.variables.states, (x * states).unbind(1)))
+        if drive is not None:
+            named |= zip([*self.variables.inputs, self.variables.time], (drive * drives[: drive.shape[1]]).unbind(1))
+        return {**named, **constants}
+
+    @cached_property
+    def slopes(self) -> list[tuple[int, int, Any]]:
+        """d variable / d state for the features, wherever it is not zero: (variable, state, evaluator)."""
+        first = len(self.variables) - len(self.features)
+        symbols = [sympy.Symbol(name) for name in self.variables.states]
+        return [
+            (first + k, i, evaluator(sympy.diff(feature, symbol) * float(self.units.states[i]), torch))
+            for k, feature in enumerate(self.features)
+            for i, symbol in enumerate(symbols)
+            if feature.has(symbol)
+        ]
+
+
+def filled(value: Tensor | float, x: Float[Tensor, "point state"]) -> Float[Tensor, " point"]:
+    """An expression's value at every point, even if it is a constant."""
+    return torch.as_tensor(value, dtype=x.dtype, device=x.device).expand(x.shape[0])
+
+
+@dataclass(frozen=True)
+class PolynomialRates:
+    """A polynomial of the variables, as the solvers take it: a function of states and drive, with its Jacobian."""
+
+    polynomial: Polynomial
+    variables: VariableMap
+    constants: Mapping[str, Any] = field(default_factory=dict)
+
+    def __call__(self, x: Float[Tensor, "point state"], drive: Tensor | None) -> Float[Tensor, "point state"]:
+        return self.polynomial(self.variables(x, drive, self.constants))
+
+    def jacobian(self, x: Float[Tensor, "point state"], drive: Tensor | None) -> Float[Tensor, "point state state"]:
+        gradient = self.polynomial.gradient(self.variables(x, drive, self.constants))
+        jacobian = gradient[:, :, : x.shape[1]].contiguous()
+        if self.variables.slopes:
+            named = self.variables.named(x, drive, self.constants)
+            for variable, state, slope in self.variables.slopes:
+                jacobian[:, :, state] += gradient[:, :, variable] * filled(slope(named), x)[:, None]
+        return jacobian
