@@ -121,3 +121,17 @@ def test_the_first_fit_leaves_the_garbage_collector_as_it_was():
         "print(gc.isenabled(), gc.get_freeze_count())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True 0\n"
+
+
+def test_loading_keeps_the_parameters(tmp_path):
+    model = PolyODE(2, features=["sin(x0)"], structure="populations", prior=Prior(positive=["x0': x0"]), solver="rk4")
+    model.fit(X, T).save(tmp_path / "m.json")
+    assert load(tmp_path / "m.json").get_params() == model.get_params()
+
+
+def test_saving_and_pickling_leave_the_estimator_as_it_was(tmp_path):
+    model = PolyODE(2).fit(X, T)
+    before, equations = dict(vars(model)), model.equations_
+    model.save(tmp_path / "m.json")
+    pickle.dumps(model)
+    assert all(value is before[name] for name, value in vars(model).items()) and model.equations_ is equations

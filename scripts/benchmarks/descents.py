@@ -5,7 +5,7 @@ from polyode.inference.samples import Samples
 from polyode.lightning.first_order import Descent, Schedule
 from polyode.lightning.flows import TableauFlow
 from polyode.lightning.objectives import Windows, typical_rate
-from polyode.models.build import variables_of
+from polyode.models.build import build_model
 from polyode.terms.mlp import MLP
 from polyode.terms.pinet import PiNet
 from polyode.terms.variables import VariableMap
@@ -20,8 +20,8 @@ def descent_of(
     **shape: object,
 ) -> Descent:
     """With `substeps` of the classical Runge-Kutta method. `shape` has the network's own arguments."""
-    variables = variables_of(data)
+    variables = build_model(data, 1)
     samples = Samples.of(data, variables, device)
-    network = kind(len(variables), len(variables), gain=typical_rate(samples), **shape).to(device)
+    network = kind(len(data.names), len(data.names), gain=typical_rate(samples), **shape).to(device)
     flow = TableauFlow(network, VariableMap(variables, samples.units), samples.segments, "rk4", substeps)
     return Descent(Windows.segments(flow, samples), schedule)

@@ -27,7 +27,7 @@ from polyode.inference.problem import Problem
 from polyode.lightning.discover import train
 from polyode.lightning.first_order import Schedule
 from polyode.lightning.module import Fit
-from polyode.models.build import candidates
+from polyode.models.build import build_model
 from polyode.models.monomials import monomial_exponents
 from polyode.terms.pinet import PiNet
 
@@ -106,7 +106,7 @@ def _gauss_newton_seconds(case: Case, data: Trajectories) -> float:
         looks.append(seconds)
 
     def run() -> None:
-        problem = Problem.build(data, candidates(data, case.degree), Method(), cpu)
+        problem = Problem.build(data, build_model(data, case.degree), Method(), cpu)
         train(Fit(problem), cpu, [LambdaCallback(on_train_batch_end=look)])
 
     cpu = torch.device("cpu")

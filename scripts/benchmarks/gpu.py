@@ -10,7 +10,7 @@ from benchmarks.scale import lorenz
 from benchmarks.timing import duration, heading, row, times
 from polyode import PolyODE
 from polyode.errors import InputError
-from polyode.lightning.discover import find_device
+from polyode.inference.device import find_device
 
 AGREEMENT = 1e-8
 

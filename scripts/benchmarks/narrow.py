@@ -42,7 +42,7 @@ def narrow() -> None:
         from_arrays(list(paths), [TIMES] * RUNS), PiNet, SCHEDULE, degree=DEGREE, init="normal", width=WIDTH
     )
     flow = descent.objective.flow
-    fit = Fit(None, descent, TrainedNetwork(flow.network, flow.variables.variables, flow.variables.units))
+    fit = Fit(None, descent, TrainedNetwork(flow.network, flow.variables.model, flow.variables.units))
     seconds, _ = timed(lambda: train(fit, torch.device("cpu")))
 
     model, x0 = fit.current(), unseen[:, 0]

@@ -9,14 +9,14 @@ from polyode.inference.samples import Samples
 from polyode.lightning.first_order import Descent, Schedule
 from polyode.lightning.flows import TableauFlow
 from polyode.lightning.objectives import Windows
-from polyode.models.build import variables_of
+from polyode.models.build import build_model
 from polyode.terms.mlp import MLP
 from polyode.terms.variables import VariableMap
 
 
 def windows() -> None:
     data = System(["x' = y", "y' = y - x**2*y - x"], [[1, 0]], 15, 500, sigma=0.05, method="euler").sample()
-    variables = variables_of(data)
+    variables = build_model(data, 1)
     samples, network = Samples.of(data, variables), MLP(2, 2, [20, 20], "relu", "xavier_uniform", gain=0.03)
     flow = TableauFlow(network, VariableMap(variables, samples.units), samples.segments, "euler", 1)
     objective = Windows.of(flow, samples, 50, 10)

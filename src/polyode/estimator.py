@@ -1,4 +1,4 @@
-"""The Python interface. torch and Lightning are imported by `fit` alone, pandas and matplotlib when they are used."""
+"""The Python interface. torch is imported by `fit` alone, pandas and matplotlib when they are used."""
 
 from __future__ import annotations
 
@@ -7,34 +7,35 @@ import inspect
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from polyode.data.arrays import from_arrays
-from polyode.data.names import unknown
+from polyode.data.names import as_list, unknown
 from polyode.data.trajectories import Trajectories
 from polyode.errors import DoubtWarning, InputError
+from polyode.fitted import Fitted
 from polyode.imports import heavy_imports
 from polyode.io import storage
 from polyode.io.exports import export
 from polyode.io.report import typeset
+from polyode.models.prior import Prior
 from polyode.models.simulation import by_name
 from polyode.results import scoring, text
 from polyode.results.equations import Equations
 from polyode.results.forecast import Forecast, forecast
 from polyode.results.records import as_record
-from polyode.results.review import review, with_ladder
+from polyode.results.review import review
 from polyode.results.starts import Simulator
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
     from sympy import Expr
-
-    from polyode.models.prior import Prior
 
 
 class Unavailable(InputError, AttributeError):
@@ -44,19 +45,25 @@ class Unavailable(InputError, AttributeError):
 class PolyODE:
     """Finds the differential equations behind measured trajectories.
 
-    degree: of the polynomials, or "auto" for the evidence to pick.
-    features: further variables, such as "sin(x)".
-    order: 2 finds x'' from positions alone.
-    structure: None, "populations" or "reactions".
-    prior: a `Prior`, with what is known about the terms.
-    solver: "auto", an explicit tableau's name, or "radau".
-    device: "cpu", or a torch device such as "cuda".
+    Parameters
+    ----------
+    degree : int or "auto"
+        The highest degree of a term. On "auto" the evidence picks it.
+    features : list of str
+        Further variables, such as "sin(x)". In one such as "x/(K + x)", a name that is no column is a constant to fit.
+    order : 1 or 2
+        2 finds x'' from positions alone.
+    structure : None, "populations" or "reactions"
+        Makes each rate a multiple of its own state, or a sum of mass-action reactions.
+    prior : Prior or dict
+        What is known about the terms, or the equations with unknown constants.
+    solver : str
+        "auto", an explicit tableau's name, or "radau".
+    device : str
+        "cpu", or a torch device such as "cuda".
     """
 
-    _simulator: Simulator | None = None
-    _data: Trajectories | None = None
-    _score: scoring.Score | None = None  # on those data
-    _search: tuple[Any, Any] | None = None  # the finished fit, kept until the ladder has been drawn from it
+    _fitted: Fitted | None = None
 
     def __init__(
         self,
@@ -85,26 +92,45 @@ class PolyODE:
         interpolation: str | Sequence[str] = "auto",
         replicates: bool = False,
     ) -> Self:
-        """`x` is an array (time, state), a DataFrame or a list of either; `t` is times, a step or a column's name.
+        """Fits the equations to one run or several. Each doubt about them comes as a `DoubtWarning`.
 
-        `errors` are known standard deviations, or "shared" for one unknown level. Doubts come as `DoubtWarning`s.
+        Parameters
+        ----------
+        x : array (time, state), DataFrame, or a list of either
+            The measurements. NaN is a value that was not measured.
+        t : array, list of arrays, float or str
+            The times, the step between them, or a column's name. A DataFrame's time is found without it.
+        u : array, function of time, list of these, or list of str
+            The inputs: samples, constants, a function, or columns' names.
+        feature_names, input_names : list of str
+            The names of the states and of the inputs.
+        errors : float, list, dict, array or "shared"
+            Known standard deviations: one, one for each state, or one for each value. "shared" estimates one level.
+        exact_start : bool
+            Whether each run's first row has no error.
+        interpolation : str or list of str
+            How an input's samples are joined: "auto", "hold", "linear" or "cubic".
+        replicates : bool
+            Whether rows that share a time are repeated measurements of one run.
         """
         from polyode.inference.method import Method
-        from polyode.models.build import candidates
+        from polyode.models.build import build_model
 
         shared = isinstance(errors, str) and errors == "shared"
         method = Method(solver=self.solver, shared_noise=shared)
         data = from_arrays(
             x, t, u, feature_names, input_names, None if shared else errors, exact_start, interpolation, replicates
         )
-        model = candidates(data, self.degree, self.features, self.order, self.structure, self.prior)
+        model = build_model(data, self.degree, self.features, self.order, self.structure, self.prior)
 
-        with heavy_imports():
-            from polyode.lightning.discover import discover
-            from polyode.selection.conclusion import conclude
+        with heavy_imports("torch"):
+            from polyode.inference.device import find_device
+            from polyode.inference.problem import Problem
+            from polyode.selection.conclusion import conclude, ladder
+            from polyode.selection.loop import run
 
-        search = discover(data, model, method, self.device)
-        self._simulator, self._data, self._search, self._score = review(conclude(*search), data), data, search, None
+        state = run(problem := Problem.build(data, model, method, find_device(self.device)))
+        self._fitted = Fitted(review(conclude(problem, state), data), data, partial(ladder, problem, state))
         for doubt in self.equations_.doubts:
             warnings.warn(doubt.message, DoubtWarning, stacklevel=2)
         return self
@@ -112,9 +138,7 @@ class PolyODE:
     @property
     def model_(self) -> Simulator:
         """What was fitted or loaded: equations, or a network."""
-        if self._simulator is None:
-            raise Unavailable("This PolyODE is not fitted. Call fit(x, t) first.")
-        return self._simulator
+        return self._result.model
 
     @property
     def equations_(self) -> Equations:
@@ -139,14 +163,35 @@ class PolyODE:
         return self.evaluate().error if known is None else known
 
     def print(self, precision: int | None = None, **options: Any) -> None:
-        """With `precision` significant digits or, by default, as many as the data support."""
+        """Prints the equations.
+
+        Parameters
+        ----------
+        precision : int
+            Significant digits. By default, as many as the data support.
+        **options
+            Those of Python's `print`, such as `file`.
+        """
         print("\n".join(text.lines(self.equations_, precision)), **options)
 
     def equations(self, precision: int | None = None) -> list[str]:
-        """Each state's right-hand side, as text."""
+        """Each state's right-hand side, as text.
+
+        Parameters
+        ----------
+        precision : int
+            Significant digits. By default, as many as the data support.
+        """
         return text.right_sides(self.equations_, precision)
 
     def latex(self, precision: int | None = None) -> str:
+        """The equations as an `aligned` environment.
+
+        Parameters
+        ----------
+        precision : int
+            Significant digits. By default, as many as the data support.
+        """
         return text.latex(self.equations_, precision)
 
     def sympy(self) -> dict[str, Expr]:
@@ -178,7 +223,13 @@ class PolyODE:
         return Ladder(self._holding(rung) for rung in whole.alternatives or [whole])
 
     def predict(self, x: Any, u: Any = None, t: Any = 0.0) -> Any:
-        """The rates at states `x`, as an array (point, state), or a list of them for a list of trajectories."""
+        """The right-hand sides, as an array (point, state), or a list of them for a list of runs.
+
+        Parameters
+        ----------
+        x, u, t : arrays
+            The states, the inputs and the times at which to take them.
+        """
         model = self.model_
         if isinstance(x, list) and x and np.ndim(x[0]) == 2:
             inputs, times = (each if isinstance(each, list) else [each] * len(x) for each in (u, t))
@@ -188,28 +239,72 @@ class PolyODE:
         return model.rates(by_name(x, list(model.states)), by_name(u, list(model.inputs)), t)
 
     def simulate(self, x0: Any, t: Any, u: Any = None) -> np.ndarray:
-        """(time, state) from one start, or (start, time, state) from rows of them. NaN after a blow-up, which warns."""
+        """An array (time, state), or (start, time, state). After a blow-up, which warns, it is NaN.
+
+        Parameters
+        ----------
+        x0 : array
+            The state at `t[0]`, or rows of such starts.
+        t : array
+            The times, in order.
+        u : array or function of time
+            The inputs: samples at the times `t`, constants, or a function.
+        """
         return self.model_.simulate(x0, t, u)
 
     def forecast(self, t: Any, u: Any = None, *, seed: int = 0) -> Forecast:
-        """The first trajectory at times after its end: `.values`, and a 95% band from `.low` to `.high`."""
+        """The first run's future: `.values`, and a 95% band from `.low` to `.high`.
+
+        Parameters
+        ----------
+        t : array
+            Times from the run's end on.
+        u : array or function of time
+            The inputs: samples at the times `t`, constants, or a function.
+        seed : int
+            Of the draws that make the band.
+        """
         return forecast(self.equations_, t, u, seed)
 
     def score(self, x: Any = None, t: Any = None, u: Any = None, *, replicates: bool = False) -> float:
-        """R² of the trajectories simulated from fitted starts. Without `x`, on the training data."""
+        """R² of the runs, simulated from fitted starts.
+
+        Parameters
+        ----------
+        x, t, u
+            A record, as for `fit`. Without `x`, the training data.
+        replicates : bool
+            As for `fit`.
+        """
         return self.evaluate(x, t, u, replicates=replicates).r2
 
     def evaluate(self, x: Any = None, t: Any = None, u: Any = None, *, replicates: bool = False) -> scoring.Score:
-        """As `score`, with `.r2`, the simulation `.error`, and the `.window_error` over short windows."""
-        if x is not None:
-            return scoring.score(self.model_, self._record(x, t, u, replicates))
-        self._score = self._score or scoring.score(self.model_, self._record(x, t, u, replicates))
-        return self._score
+        """As `score`, with `.r2`, the simulation `.error`, and the `.window_error` over short windows.
+
+        Parameters
+        ----------
+        x, t, u
+            A record, as for `fit`. Without `x`, the training data.
+        replicates : bool
+            As for `fit`.
+        """
+        record = self._record(x, t, u, replicates)
+        return self._result.score if x is None else scoring.score(self.model_, record)
 
     def plot(
         self, x: Any = None, t: Any = None, u: Any = None, *, replicates: bool = False, until: float | None = None
     ) -> Figure:
-        """The data, the fit and the forecast up to `until`. Without `x`, the training data."""
+        """A figure of the data, the fit and the forecast.
+
+        Parameters
+        ----------
+        x, t, u
+            A record, as for `fit`. Without `x`, the training data.
+        replicates : bool
+            As for `fit`.
+        until : float
+            The time at which the forecast ends.
+        """
         from polyode.figures.fit import fit_figure
 
         model, data = self.model_, self._record(x, t, u, replicates)
@@ -220,11 +315,27 @@ class PolyODE:
         return fit_figure(model, data, score, until=until)
 
     def save(self, path: str | os.PathLike) -> None:
-        """As JSON, with the intervals and the alternatives, and without the data."""
-        storage.save(self._with_ladder(), path)
+        """Writes the model as JSON, with its intervals, alternatives and parameters, and without the data.
+
+        Parameters
+        ----------
+        path : path
+            The file.
+        """
+        parameters = self.get_params() | {"prior": self.prior and asdict(Prior.of(self.prior))}
+        parameters["features"] = as_list(self.features) or None
+        storage.save(replace(self._with_ladder(), parameters=parameters), path)
 
     def export(self, format: str, path: str | os.PathLike | None = None) -> str:
-        """The equations as "python", "torch", "latex", "julia", "matlab" or "sbml". Also writes `path`, if given."""
+        """The equations as source text for another program.
+
+        Parameters
+        ----------
+        format : str
+            "python", "torch", "latex", "julia", "matlab" or "sbml".
+        path : path
+            A file to write it to as well.
+        """
         return export(self.equations_, format, path)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -237,19 +348,12 @@ class PolyODE:
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._simulator is not None
+        return self._fitted is not None
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import Tags, TargetTags  # only scikit-learn calls this
 
         return Tags(estimator_type=None, target_tags=TargetTags(required=False))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without tensors, and with the samples of an input's function in its place."""
-        if self._search:
-            self._with_ladder()
-        data = self._data and replace(self._data, inputs=tuple(replace(u, function=None) for u in self._data.inputs))
-        return {**vars(self), "_data": data, "_score": None}
 
     def __repr__(self) -> str:
         defaults = PolyODE().get_params()
@@ -257,35 +361,36 @@ class PolyODE:
         return f"PolyODE({', '.join(changed)})"
 
     def _repr_html_(self) -> str | None:
-        if not isinstance(self._simulator, Equations):
+        if not hasattr(self, "equations_"):
             return None
-        return typeset(self._simulator) + "".join(f"<p>{html.escape(d.message)}</p>" for d in self._simulator.doubts)
+        return typeset(self.equations_) + "".join(f"<p>{html.escape(d.message)}</p>" for d in self.equations_.doubts)
 
     def _repr_latex_(self) -> str | None:
-        return f"$${self.latex()}$$" if isinstance(self._simulator, Equations) else None
+        return f"$${self.latex()}$$" if hasattr(self, "equations_") else None
 
     def _holding(self, model: Simulator) -> PolyODE:
-        twin = PolyODE(**self.get_params())
-        twin._simulator, twin._data = model, self._data
-        return twin
+        other = PolyODE(**self.get_params())
+        other._fitted = Fitted(model, self._fitted.data if self._fitted else None)
+        return other
 
     def _with_ladder(self) -> Equations:
-        if self._search and self._data:
-            from polyode.selection.conclusion import ladder
+        return self.equations_ and self._result.with_ladder
 
-            self._simulator = with_ladder(self.equations_, self.evaluate(), ladder(*self._search), self._data)
-            self._search = None
-        return self.equations_
+    @property
+    def _result(self) -> Fitted:
+        if self._fitted is None:
+            raise Unavailable("This PolyODE is not fitted. Call fit(x, t) first.")
+        return self._fitted
 
     def _record(self, x: Any, t: Any, u: Any, replicates: bool) -> Trajectories:
         """The training data, or other data with their columns in the model's order."""
-        model = self.model_
+        model, data = self.model_, self._result.data
         if x is not None:
-            repeated = self._data is not None and any((np.diff(times) == 0).any() for times in self._data.times)
+            repeated = data is not None and any((np.diff(times) == 0).any() for times in data.times)
             return as_record(model, x, t, u, replicates or repeated)
-        if self._data is None:
+        if data is None:
             raise Unavailable("A loaded model holds no data. Give x and t.")
-        return self._data
+        return data
 
 
 class Ladder(list[PolyODE]):
@@ -304,10 +409,21 @@ class Ladder(list[PolyODE]):
 
 
 def load(path: str | os.PathLike) -> PolyODE:
-    """A fitted model, from a file that `save` wrote, a run folder or a checkpoint."""
+    """A fitted model, with the parameters that it was fitted with.
+
+    Parameters
+    ----------
+    path : path
+        A file that `save` wrote, a run folder or a checkpoint.
+    """
     path = Path(path)
     if path.suffix == ".ckpt" or (path.is_dir() and not (path / storage.FILE_NAME).exists()):
         from polyode.lightning.checkpoints import load_network
 
-        return PolyODE()._holding(load_network(path))
-    return PolyODE()._holding(storage.load(path))
+        model = load_network(path)
+    else:
+        model = storage.load(path)
+    saved = {name: value for name, value in getattr(model, "parameters", {}).items() if value is not None}
+    if "prior" in saved:
+        saved["prior"] = Prior.of(saved["prior"])
+    return PolyODE().set_params(**saved)._holding(model)

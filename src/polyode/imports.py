@@ -7,9 +7,12 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def heavy_imports() -> Iterator[None]:
-    """They make a million objects that last, which the garbage collector would search again and again for nothing."""
-    if "pytorch_lightning" in sys.modules or not gc.isenabled() or gc.get_freeze_count():
+def heavy_imports(last: str = "pytorch_lightning") -> Iterator[None]:
+    """They make a million objects that last, which the garbage collector would search again and again for nothing.
+
+    `last` is the module whose presence shows that they are over.
+    """
+    if last in sys.modules or not gc.isenabled() or gc.get_freeze_count():
         yield
         return
     gc.disable()

@@ -30,7 +30,7 @@ def test_polynomial_experiments_are_exact(name):
 def test_the_networks_digits_are_its_own(monkeypatch):
     job = f"experiment=lotka_volterra {NO_FIGURES}"
     trained = run(job, "trained")
-    monkeypatch.setattr("polyode.selection.tasks.weights.ITERATIONS", 1)
+    monkeypatch.setattr("polyode.selection.tasks.weights.levenberg_marquardt", lambda start, *limits: start)
     assert run(job, "untrained")["network_digits"] < 1 < 3 < trained["network_digits"]
 
 

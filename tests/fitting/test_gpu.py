@@ -15,7 +15,7 @@ from polyode.inference.method import Method
 from polyode.inference.noise import NoiseModel
 from polyode.inference.problem import Problem
 from polyode.lightning.first_order import Schedule
-from polyode.models.build import candidates
+from polyode.models.build import build_model
 from polyode.selection.conclusion import conclude, ladder
 from polyode.selection.loop import computing
 from polyode.terms.mlp import MLP
@@ -36,7 +36,7 @@ GIVEN = Prior(equations=["x' = a*x - x*y", "y' = -c*y^k + x*y"], guesses={"a": 1
 @pytest.mark.parametrize("gpu", ["pretend", "real"])
 def test_a_gpu_gives_the_numbers_of_the_cpu(gpu, options, solver, shard, monkeypatch):
     def equations(device):
-        problem = Problem.build(DATA, candidates(DATA, **options), Method(solver=solver), device)
+        problem = Problem.build(DATA, build_model(DATA, **options), Method(solver=solver), device)
         return conclude(problem, state := solve(problem)), len(ladder(problem, state))
 
     if gpu == "real" and not torch.cuda.is_available():
@@ -53,7 +53,7 @@ def test_a_gpu_gives_the_numbers_of_the_cpu(gpu, options, solver, shard, monkeyp
 def test_a_step_waits_no_more_for_more_segments_substeps_or_stages(solvers):
     def waits(points, substeps, solver):
         data = predation(noise=0.05, points=points).sample(0)
-        problem = Problem.build(data, candidates(data, 2), Method(solver=solver, substeps=substeps), CUDA)
+        problem = Problem.build(data, build_model(data, 2), Method(solver=solver, substeps=substeps), CUDA)
         noise, x = NoiseModel(np.full(2, 0.05), np.zeros(2), np.full(2, 0.1)), problem.samples.tensor(problem.smooth.x)
         point = Linearisation.fresh(problem, np.array([1, 8]), np.array([0.01, -0.01]), x, noise)
         step = point.full_step

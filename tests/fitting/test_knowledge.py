@@ -145,3 +145,17 @@ def test_a_hill_function_of_a_state_that_noise_takes_below_zero():
     model = fit_system(system, PolyODE(prior=Prior(equations=["a' = -d*a", "b' = v*a^n/(1 + a^n) - e*b"])))
     assert constants(model) == pytest.approx({"d": 0.8, "v": 2, "n": 2.5, "e": 0.4}, rel=0.05)
     assert "abs(a)^n" in model.equations()[1] and model.score() > 0.99
+
+
+def test_known_terms_with_constants_and_searched_terms_mix():
+    prior = Prior(equations=["x' = a*x + ?"])
+    model = fit_system(predation(noise=0.02), PolyODE(prior=prior))
+    assert_recovers(model, predation(), 0.02)
+    assert constants(model) == pytest.approx({"a": 1.5}, rel=0.02)
+
+
+def test_a_searched_feature_has_its_constant_fitted_or_dropped():
+    system = System(["x' = 0.5 - 2*x/(3 + x)"], [[20], [0]], 25, 60, noise=0.002)
+    model = fit_system(system, PolyODE(1, features=["x/(K + x)", "sin(w*x)"]))
+    assert constants(model) == pytest.approx({"K": 3}, rel=0.03)
+    assert sorted(named(model).values()) == pytest.approx([-2, 0.5], rel=0.03)

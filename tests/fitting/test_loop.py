@@ -10,7 +10,7 @@ from polyode.data.systems import System
 from polyode.inference import shards
 from polyode.inference.method import Method
 from polyode.inference.problem import Problem
-from polyode.models.build import candidates
+from polyode.models.build import build_model
 from polyode.selection.conclusion import conclude
 from polyode.selection.state import FitState
 
@@ -22,14 +22,14 @@ def test_a_state_survives_a_checkpoint_at_every_step():
         torch.save(state.to_plain(), file := io.BytesIO())
         return FitState.from_plain(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
 
-    problem = Problem.build(DATA, candidates(DATA))
+    problem = Problem.build(DATA, build_model(DATA))
     assert conclude(problem, solve(problem, through_a_file)).terms() == conclude(problem, solve(problem)).terms()
 
 
 def test_latent_states_remove_the_bias_of_segments():
     data, errors = predation(noise=0.1, points=1000).sample(0), {}
     for objective in ("latent", "segments"):
-        model = candidates(data, prior=Prior(equations=["x' = a*x - b*x*y", "y' = -c*y + d*x*y"]))
+        model = build_model(data, prior=Prior(equations=["x' = a*x - b*x*y", "y' = -c*y + d*x*y"]))
         problem = Problem.build(data, model, Method(objective))
         errors[objective] = np.abs(solve(problem).best.fit.theta / [1.5, 1, 3, 1] - 1).max()
     assert errors["latent"] < 0.02 < errors["segments"]

@@ -11,7 +11,7 @@ NORMAL = np.random.default_rng(3).standard_normal(X.shape)
 def test_each_state_has_its_own_level():
     noise = fit(X + [0.2, 0.005] * NORMAL, T).equations_.noise
     assert noise.level == pytest.approx([0.2, 0.005], rel=0.15)
-    assert not noise.growth.any() and not noise.drift.any() and not len(noise.outliers)
+    assert not noise.growth.any() and not noise.process_noise.any() and not len(noise.outliers)
 
 
 def test_noise_that_grows_with_the_value():
@@ -30,12 +30,12 @@ def test_outliers_are_found_and_lose_their_weight(rows):
     assert set(map(tuple, model.equations_.noise.outliers.tolist())) == spoiled
 
 
-def test_drift_is_told_from_measurement_error():
+def test_process_noise_is_told_from_measurement_error():
     rng = np.random.default_rng(0)
     x = lfilter([1], [1, -np.exp(-0.1)], 0.3 * np.sqrt(0.1) * rng.standard_normal(4000))
     model = fit(x + 0.05 * rng.standard_normal(4000), 0.1)
     assert model.coefficients()[model.coefficients() != 0] == pytest.approx([-1], rel=0.2)
-    assert model.equations_.noise.drift == pytest.approx([0.3], rel=0.15)
+    assert model.equations_.noise.process_noise == pytest.approx([0.3], rel=0.15)
     assert model.equations_.noise.level == pytest.approx([0.05], rel=0.25)
 
 

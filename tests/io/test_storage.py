@@ -70,7 +70,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "format 2"),
+        ('"format": 1', '"format": 9', "format 9"),
         ('"c/(K + c)"]', '"__import__(1)"]', "__import__"),
         ("[0, 0, 0, 1]", "[0, 0, 0, 1000000]", "0 to 100"),
         ('"coefficient": 1.5', '"coefficient": NaN', "finite"),

@@ -9,11 +9,18 @@ from pytorch_lightning.callbacks import LambdaCallback
 
 from polyode.data.systems import System
 from polyode.errors import InputError
-from polyode.lightning.discover import discover, train
+from polyode.inference.device import find_device
+from polyode.inference.problem import Problem
+from polyode.lightning.discover import train
 from polyode.lightning.module import Fit
-from polyode.models.build import candidates
+from polyode.models.build import build_model
 
 DATA = System(["x' = -x"], [[1]], 3, 20, noise=0.01).sample()
+
+
+def discover(data, model):
+    train(fit := Fit(Problem.build(data, model)), torch.device("cpu"))
+    return fit.problem, fit.state
 
 
 def process_state():
@@ -27,7 +34,7 @@ def test_a_fit_is_silent_and_leaves_the_process_as_it_was(tmp_path, monkeypatch,
     monkeypatch.chdir(tmp_path)
     for name, value in {"SLURM_NTASKS": "4", "PL_GLOBAL_SEED": "7"}.items():
         monkeypatch.setenv(name, value)
-    model = candidates(DATA, 1)
+    model = build_model(DATA, 1)
     with torch.no_grad(), warnings.catch_warnings(action="error"):
         before = process_state()
         _, state = discover(DATA, model)
@@ -38,7 +45,7 @@ def test_a_fit_is_silent_and_leaves_the_process_as_it_was(tmp_path, monkeypatch,
 @pytest.mark.parametrize(("number", "stop"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
 def test_a_signal_never_looks_like_success(monkeypatch, number, stop):
     monkeypatch.setattr(Fit, "on_train_batch_start", lambda *arguments: signal.raise_signal(number))
-    model, before = candidates(DATA, 1), process_state()
+    model, before = build_model(DATA, 1), process_state()
     with pytest.raises(stop) as caught:
         discover(DATA, model)
     assert getattr(caught.value, "code", 1) and process_state() == before
@@ -46,11 +53,11 @@ def test_a_signal_never_looks_like_success(monkeypatch, number, stop):
 
 def test_an_unknown_device_is_refused():
     with pytest.raises(InputError, match="cpu or gpu"):
-        discover(DATA, candidates(DATA, 1), device="tpu")
+        find_device("tpu")
 
 
 def test_a_fit_leaves_nothing_behind_for_the_next():
-    problem, whole = discover(DATA, candidates(DATA, 1))
+    problem, whole = discover(DATA, build_model(DATA, 1))
     stopped, trainers = Fit(problem), []
 
     def stop(trainer, *arguments):

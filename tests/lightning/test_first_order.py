@@ -8,7 +8,7 @@ from polyode.inference.samples import Samples
 from polyode.lightning.first_order import Descent, Schedule
 from polyode.lightning.flows import AdaptiveFlow, TableauFlow
 from polyode.lightning.objectives import Windows
-from polyode.models.build import variables_of
+from polyode.models.build import build_model
 from polyode.solvers.integrate import integrate
 from polyode.solvers.segments import Substeps
 from polyode.solvers.tableaus import TABLEAUS
@@ -30,7 +30,7 @@ def rotations(gaps=False, u=None):
 
 
 def flow_of(data, network, kind=TableauFlow, **options):
-    variables = variables_of(data)
+    variables = build_model(data, 1)
     samples = Samples.of(data, variables)
     return kind(network, VariableMap(variables, samples.units), samples.segments, **options), samples
 

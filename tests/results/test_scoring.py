@@ -7,7 +7,7 @@ from models import absorption, as_fitted, equations, lag, lorenz, pendulum, pred
 
 from polyode.data.signals import as_signal
 from polyode.data.trajectories import Trajectories
-from polyode.results import starts
+from polyode.models import transitions
 from polyode.results.review import review, with_ladder
 from polyode.results.scoring import MAX_TRAJECTORIES, score
 
@@ -23,7 +23,9 @@ def test_the_right_model_is_left_with_the_noise():
 
 def test_any_simulator_will_do():
     data, model = sampled(predation(), [[1, 1]], T, noise=0.1), predation()
-    network = SimpleNamespace(states=model.states, hidden=0, inputs=(), simulate=model.simulate)
+    network = SimpleNamespace(
+        states=model.states, hidden=0, inputs=(), transition=model.transition, simulate=model.simulate
+    )
     assert score(network, data).error == pytest.approx(score(model, data).error, rel=1e-3)
 
 
@@ -82,8 +84,10 @@ def test_a_long_record_is_simulated_only_a_few_times(rate, most, monkeypatch):
     t, u = np.arange(3000) / 10, np.random.default_rng(0).normal(size=3000)
     values = lag().simulate([1], t, u)
     data = Trajectories((t,), (values,), ("x",), input_names=("u",), inputs=(as_signal(u, t),))
-    model, rows, solve = replace(lag(), coefficients=np.array([[rate, 0.3]])), [], starts.solve
-    monkeypatch.setattr(starts, "solve", lambda field, x0, t, *rest: rows.append(len(t)) or solve(field, x0, t, *rest))
+    model, rows, solve = replace(lag(), coefficients=np.array([[rate, 0.3]])), [], transitions.solve
+    monkeypatch.setattr(
+        transitions, "solve", lambda field, x0, t, *rest: rows.append(len(t)) or solve(field, x0, t, *rest)
+    )
     assert (score(model, data).error < 1e-8) == (rate < 0)
     assert 1 <= rows.count(len(t)) <= most
 

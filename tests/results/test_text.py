@@ -6,6 +6,7 @@ import sympy
 from models import ODD_NAMES, absorption, equations, odd, pendulum, predation
 
 from polyode.errors import InputError
+from polyode.experiments.function import Function
 from polyode.results import tables, text
 from polyode.results.notation import LATEX, digits
 
@@ -32,7 +33,7 @@ def test_lines():
     assert text.lines(predation()) == ["dx/dt = 1.5 x - x y", "dy/dt = -3 y + x y"]
     assert text.lines(pendulum()) == ["x'' = -0.1 x' - 2 sin(x)"]
     assert text.lines(equations("x", {("x", (0,)): 0})) == ["dx/dt = 0"]
-    assert text.lines(equations("f", {("f", (0, 4)): 3, ("f", (0, 0)): 1}, inputs=("x",), static=True)) == [
+    assert text.lines(equations("f", {("f", (0, 4)): 3, ("f", (0, 0)): 1}, inputs=("x",), transition=Function())) == [
         "f = 3 x^4 + 1"
     ]
     assert text.lines(predation(reactions={"x + y -> 2 y": (1.02, 0.01)}))[2:] == [

@@ -5,9 +5,9 @@ from models import equations
 from polyode.data.signals import as_signal
 from polyode.errors import DoubtWarning
 from polyode.models.field import NumpyField
-from polyode.models.simulation import solve
 from polyode.solvers.adaptive import picard
 from polyode.solvers.adaptive.integration import Effort
+from polyode.solvers.adaptive.piecewise import solve
 
 T = np.linspace(0, 20, 301)
 U = np.random.default_rng(0).normal(size=len(T))

@@ -9,9 +9,9 @@ from scipy.integrate import solve_ivp
 
 from polyode.errors import DoubtWarning, InputError
 from polyode.models.field import NumpyField
-from polyode.models.simulation import solve
 from polyode.results.forecast import forecast
 from polyode.solvers.adaptive.integration import FEW_STARTS, Effort
+from polyode.solvers.adaptive.piecewise import solve
 
 T = np.linspace(0, 10, 201)
 BATCHES = [3, FEW_STARTS + 2]  # one for each integrator

@@ -3,7 +3,6 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from polyode.solvers.subsets import enumeration
 from polyode.solvers.subsets.moves import Scoring, Selection
 from polyode.solvers.subsets.search import best_subsets
 
@@ -42,23 +41,15 @@ def test_every_move_scores_as_a_refit_would():
 
 @pytest.mark.parametrize("signs", [0, np.r_[1, -1, np.ones(COLUMNS - 2, dtype=int)]])
 @pytest.mark.parametrize("seed", range(4))
-def test_the_search_finds_the_best_of_all_subsets(seed, signs, monkeypatch):
-    monkeypatch.setattr(enumeration, "FEW_COLUMNS", 0)
+def test_the_search_finds_the_best_of_all_subsets(seed, signs):
     selection = problem(seed, signs)
     assert next(iter(best_subsets(selection, climb=True))) == min(EVERY, key=lambda s: direct(selection, s))
 
 
-def test_few_columns_are_listed_with_the_seeds_and_the_best_of_a_size():
+def test_the_search_can_be_steered_to_a_size():
     selection = problem(2)
-    scores, ranked = best_subsets(selection, [(8,)], size=7), sorted(EVERY, key=lambda s: direct(selection, s))
-    assert list(scores)[:20] == ranked[:20] and {(8,), next(s for s in ranked if len(s) == 7)} <= scores.keys()
-    assert scores == pytest.approx({subset: direct(selection, subset) for subset in scores})
-
-
-def test_no_listed_subset_holds_a_column_and_its_twin():
-    selection = problem(2)
-    selection.design[:, 5] = selection.design[:, 0]
-    assert not any({0, 5} <= set(subset) for subset in best_subsets(selection, [(0, 5)]))
+    best = min((s for s in EVERY if len(s) == 7), key=lambda s: direct(selection, s))
+    assert next(s for s in best_subsets(selection, [(8,)], size=7) if len(s) == 7) == best
 
 
 def test_holding_columns_changes_no_score():

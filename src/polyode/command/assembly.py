@@ -37,13 +37,12 @@ def assemble(plan: Plan, device: torch.device, rank: int = 0) -> Fit:
         }
         schedule = Schedule(settings.trainer.max_epochs, seed=settings.seed, **options)
         descent = Descent(objective, schedule, rank, settings.trainer.devices)
-        interpolation = plan.data.inputs[0].interpolation if plan.data.inputs else ()
-        trained = TrainedNetwork(objective.flow.network, plan.variables, units, interpolation, plan.data.time_unit)
-    if plan.model is not None and rank == 0:
+        trained = TrainedNetwork(objective.flow.network, plan.model, units)
+    if plan.pruned and rank == 0:
         all_weights = settings.model.init == "normal" and not settings.first_order
         network = affordable(build_network(plan)).to(device) if all_weights else None
         problem = Problem.build(plan.data, plan.model, method_of(plan), device, network=network)
-    fit = Fit(problem, descent, trained, plan.identity(), plan.dataset.static)
+    fit = Fit(problem, descent, trained, plan.identity())
     if settings.ckpt_path is not None:
         checkpoint = checkpoints.read(settings.ckpt_path)
         if changed := [name for name, value in plan.identity().items() if checkpoint["settings"].get(name) != value]:
@@ -67,7 +66,7 @@ def method_of(plan: Plan) -> Method:
 
 
 def build_network(plan: Plan, gain: float = 1.0) -> Network:
-    model, variables, states = plan.settings.model, len(plan.variables), len(plan.variables.states)
+    model, variables, states = plan.settings.model, len(plan.model.variables), len(plan.model.states)
     shared = (states * plan.dataset.static, gain, plan.settings.seed)
     if model.name == "mlp":
         return MLP(variables, states, model.hidden, model.activation, model.weights, *shared)
@@ -90,10 +89,10 @@ def build_objective(plan: Plan, device: torch.device) -> tuple[Objective, Units]
     if labels is not None:
         rows = split(len(labels))["train"]
         points, classes = (torch.as_tensor(array[rows], device=device) for array in (plan.data.values[0], labels))
-        units = Units(np.ones(points.shape[1]), np.ones(0), np.ones(0), 1.0)
+        units = Units(np.ones(points.shape[1]), np.ones(0), np.ones(0), 1.0, 1.0)
         flow = build_flow(plan, build_network(plan).to(device), units, Segments(torch.ones_like(classes)))
         return Classification(flow, points, classes, seed), units
-    samples = Samples.of(plan.data, plan.variables, device)
+    samples = Samples.of(plan.data, plan.model, device)
     flow = build_flow(plan, build_network(plan, typical_rate(samples)).to(device), samples.units, samples.segments)
     if options.name == "windows":
         return Windows.of(flow, samples, options.length, options.count, seed), samples.units
@@ -101,7 +100,7 @@ def build_objective(plan: Plan, device: torch.device) -> tuple[Objective, Units]
 
 
 def build_flow(plan: Plan, network: Network, units: Units, segments: Segments) -> Flow:
-    solver, parts = plan.settings.solver, (network, VariableMap(plan.variables, units), segments)
+    solver, parts = plan.settings.solver, (network, VariableMap(plan.model, units), segments)
     if plan.dataset.static:  # the field is constant along a segment, so this is plain regression
         return TableauFlow(*parts, "euler", substeps=1)
     if solver.name == "torchdyn":

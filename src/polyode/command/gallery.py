@@ -47,7 +47,7 @@ def compared_models(plan: Plan) -> list[Any]:
         for path in plan.settings.figures.compare
     ]
     for path, model in zip(plan.settings.figures.compare, models):
-        if (model.states, model.inputs) != (plan.variables.states, plan.variables.inputs):
+        if (model.states, model.inputs) != (plan.model.states, plan.model.inputs):
             raise InputError(f"figures.compare names {path}, whose model has other states or inputs than this one.")
     return models
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,7 @@ class Outcome:
                 return cls(network, head=fit.objective.head.detach().cpu().numpy())
             return cls(network, score(network, data))
         chosen, *ladder = fit.conclusions()
+        chosen = replace(chosen, parameters=plan.parameters())
         fitted = score(chosen, data)
         return cls(review.with_ladder(review.review(chosen, data), fitted, ladder, data), fitted, fit.unpruned())
 
@@ -93,6 +94,6 @@ def term_rows(equations: Equations) -> list[list[str]]:
         spread = " (not identified)" if std == np.inf else f" ± {margin}" if std > 0 else ""
         chance = "" if equations.probability is None else f"{equations.probability[i, j]:.2f}"
         if i not in equations.rate_of:  # which only defines x'
-            left = equations.states[i] + "'" * (not equations.static)
+            left = equations.states[i] + "'" * (equations.transition.kind == "flow")
             rows.append([left, names[j], digits(equations.coefficients[i, j], std) + spread, chance])
     return rows

@@ -18,7 +18,8 @@ from polyode.command.assembly import assemble
 from polyode.command.plan import Plan
 from polyode.command.process import environment
 from polyode.command.schema import Settings
-from polyode.lightning.discover import find_device, train
+from polyode.inference.device import find_device
+from polyode.lightning.discover import train
 
 PATIENCE = timedelta(minutes=10)  # for a process that has died without a word
 

@@ -15,11 +15,12 @@ from polyode.command.plan import Plan
 from polyode.command.process import Interrupt, environment
 from polyode.command.schema import EXPORTS
 from polyode.command.terminal import Terminal
+from polyode.inference.device import find_device
 from polyode.io import storage
 from polyode.io.exports import export
 from polyode.io.report import write_report
 from polyode.lightning.callbacks import AfterStep, Checkpoint, Periodic, Stepwise, StopWhen
-from polyode.lightning.discover import find_device, train
+from polyode.lightning.discover import train
 from polyode.lightning.loggers import FolderLog, WandbLog
 from polyode.lightning.module import Fit
 from polyode.results.equations import Equations

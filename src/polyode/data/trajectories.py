@@ -70,6 +70,12 @@ class Trajectories:
         x, opens = np.concatenate(self.values), np.cumsum([0, *map(len, self.times[:-1])])
         return (np.add.reduceat(np.abs(x) > 0, opens) == 0) & (np.add.reduceat(x == 0, opens, dtype=int) > 1)
 
+    @cached_property
+    def steps(self) -> Float[np.ndarray, " step"]:
+        """From each time to the next different one of its run."""
+        steps = np.concatenate([np.diff(t) for t in self.times])
+        return steps[steps > 0]
+
     def __len__(self) -> int:
         return len(self.times)
 

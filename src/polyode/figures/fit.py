@@ -33,7 +33,7 @@ def smooth(model: Simulator, run: Run) -> tuple[np.ndarray, np.ndarray]:
     count = int(np.clip(8 * rows // record.autocorrelation_time, 600, 20_000))
     if rows >= count:
         return record.times[:: rows // count], run.simulated[:: rows // count]
-    t = np.interp(np.linspace(0, rows - 1, count), np.arange(rows), record.times)
+    t = model.transition.drawn_at(np.interp(np.linspace(0, rows - 1, count), np.arange(rows), record.times))
     return t, _along(model, run.simulated[0], t, record)
 
 
@@ -80,13 +80,14 @@ def fit_figure(
             scatter("held out", tail.times[i], tail.values[i], colour, markerfacecolor="none")
         future = _future(run.record, times, until if until is not None or not tail else tail.times[i][-1])
         if len(future):
+            future = model.transition.drawn_at(future)
             ends = getattr(model, "ends", None)
             last = ends[i] if ends is not None and len(ends) == len(data) else run.simulated[-1]
             ahead = _along(model, last, future, run.record)
             signal = run.record.signal
             held = signal and not signal.function and signal.times[-1] < future[-1] and np.ptp(signal.values, 0).any()
             line("forecast, inputs held" if held else "forecast", future, ahead, colour, linestyle="--")
-            if i == 0 and isinstance(model, Equations) and model.covariance is not None and not model.static:
+            if i == 0 and isinstance(model, Equations) and model.covariance is not None:
                 size = np.nanmax(np.abs(np.r_[ahead, fitted]), initial=0)
                 for k, (axes, *edges) in enumerate(zip(panels, *band(model, future, signal, size).mT)):
                     drawn[k] += edges

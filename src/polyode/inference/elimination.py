@@ -60,7 +60,8 @@ def eliminate(
     torch.mul(samples.at_rows(shifts), observation, out=residuals[:rows])[:, :, last:] -= asked
     _subtract_product(pushed.neg_().addcmul_(shifts[1:], link), carry, shifts[:-1])
     own = residuals[:, :, : last + 1]
-    triangle = triangular(own.flatten(0, 1))
+    flat = own.flatten(0, 1)
+    triangle = triangular(flat.numpy()) if flat.is_cpu else torch.linalg.qr(flat, mode="r").R.cpu().numpy()
     finite = np.isfinite(triangle).all()
     return Reduction(
         triangle, own, shifts[:, :, : last + 1], float(logdet) if finite else np.nan, residuals[:, :, last + 1 :]

@@ -54,7 +54,7 @@ def deterministic_estimate(point: Linearisation) -> tuple[Linearisation, float, 
     """The point under its best noise with no process noise, the deviance predicted for it, and the residuals."""
     problem, noise = point.problem, point.fit.noise
     seen = problem.samples.count
-    freedom = np.full(len(noise.level), max(problem.count - len(point.fit.active), 0.5) / seen)
+    freedom = np.full(len(noise.level), max(problem.count - len(point.fit.theta), 0.5) / seen)
     point = (
         point if noise.deterministic else point.under(replace(noise, process_noise=np.zeros_like(noise.process_noise)))
     )
@@ -83,7 +83,7 @@ def _stochastic_estimate(point: Linearisation) -> tuple[Linearisation, float]:
         if not gain > 0.5 + 0.002 * problem.count:
             break
         x, off, residuals = _outcome(point)
-        left = point.reduction.probed.square().mean(2) * max(1 - len(point.fit.active) / problem.count, 0.1)
+        left = point.reduction.probed.square().mean(2) * max(1 - len(point.fit.theta) / problem.count, 0.1)
         sums = [(left[:rows] * unknown).sum(0), left[rows:].sum(0), residuals[rows:].square().sum(0)]
         kept, free, squares = torch.stack(sums).cpu().numpy()
         process_noise = noise.process_noise * np.sqrt(squares / np.maximum(free, 1e-300))
@@ -99,7 +99,7 @@ def _rescaled(point: Linearisation) -> Linearisation:
     """The same proportions, at the scale that the residuals have."""
     if point.problem.absolute:
         return point
-    freedom = max(point.problem.count - len(point.fit.active), 0.5)
+    freedom = max(point.problem.count - len(point.fit.theta), 0.5)
     return point.under(point.fit.noise.times(np.sqrt(point.predicted(point.full_step) / freedom)))
 
 

@@ -14,9 +14,9 @@ from polyode.inference.method import Method
 from polyode.inference.samples import Samples, ScaledRows
 from polyode.inference.shards import split
 from polyode.inference.smoothing import PENALTIES, Smooth, smooth
-from polyode.models.model import Formula, Library
+from polyode.models.model import Model
 from polyode.models.units import Units, root_mean_square
-from polyode.terms.parametrisation import Family, FormulaFamily, LibraryFamily
+from polyode.terms.scaled import ScaledTerms
 
 if TYPE_CHECKING:
     from polyode.terms.pinet import PiNet
@@ -29,9 +29,9 @@ class Problem:
     """A fit to `samples`: all the data, or the first of the `shards` into which large data are dealt."""
 
     data: Trajectories
-    model: Library | Formula
+    model: Model
     method: Method
-    family: Family
+    terms: ScaledTerms
     samples: Samples
     shards: tuple[ScaledRows, ...]
     stride: int  # this many shards interleave over the same times
@@ -42,41 +42,34 @@ class Problem:
     def build(
         cls,
         data: Trajectories,
-        model: Library | Formula,
+        model: Model,
         method: Method | None = None,
         device: torch.device | str = "cpu",
         network: "PiNet | None" = None,
     ) -> "Problem":
         """With a `network`, all its weights are trained first."""
-        device, units = torch.device(device), Units.of(data, model.variables)
-        family = (
-            LibraryFamily(model, units, device) if isinstance(model, Library) else FormulaFamily(model, units, device)
-        )
-        shards, stride = split(ScaledRows.of(data, model.variables, units), thin=not data.inputs)
-        samples = Samples(shards[0], data, model.variables, units, device)
-        return cls(data, model, method or Method(), family, samples, shards, stride, network)
+        device, units = torch.device(device), Units.of(data, model)
+        terms = ScaledTerms(model, units, device)
+        shards, stride = split(ScaledRows.of(data, model, units), thin=not data.inputs)
+        samples = Samples(shards[0], data, model, units, device)
+        return cls(data, model, method or Method(), terms, samples, shards, stride, network)
 
     def shard(self, number: int) -> "Problem":
-        samples = Samples(self.shards[number], self.data, self.model.variables, self.units, self.samples.device)
+        samples = Samples(self.shards[number], self.data, self.model, self.units, self.samples.device)
         return replace(self, samples=samples, first=self)
 
     @property
     def units(self) -> Units:
         return self.samples.units
 
-    @property
-    def library(self) -> LibraryFamily:
-        assert isinstance(self.family, LibraryFamily)
-        return self.family
-
     @cached_property
     def smooth(self) -> Smooth:
-        return smooth(self.samples, self.model.variables, self.first.smooth.penalties if self.first else None)
+        return smooth(self.samples, self.model, self.first.smooth.penalties if self.first else None)
 
     @cached_property
     def interpolant(self) -> Smooth:
         """The other end: a curve that takes nearly all of the data's variation for signal."""
-        return smooth(self.samples, self.model.variables, np.full(len(self.units.states), PENALTIES[0]))
+        return smooth(self.samples, self.model, np.full(len(self.units.states), PENALTIES[0]))
 
     @cached_property
     def count(self) -> int:
@@ -106,7 +99,7 @@ class Problem:
     @cached_property
     def has_process_noise(self) -> Bool[np.ndarray, " state"]:
         """x' = v holds exactly, and an error in a hidden state could not be told from one in what it drives."""
-        return ~self.measured if self.model.variables.rate_of else self.measured
+        return ~self.measured if self.model.rate_of else self.measured
 
     @cached_property
     def spread(self) -> Float[np.ndarray, " state"]:

@@ -10,8 +10,9 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from polyode.data.trajectories import Trajectories
-from polyode.models.model import Variables
+from polyode.models.model import Model
 from polyode.models.units import Units
+from polyode.models.variables import known_starts
 from polyode.solvers.segments import Segments
 
 # The coefficients that describe an input across one segment. Seven follow a smooth function to about 1e-9.
@@ -30,14 +31,15 @@ class ScaledRows:
     error: Float[np.ndarray, "row state"]  # NaN where it is to be estimated, 0 where the value is exact
 
     @classmethod
-    def of(cls, data: Trajectories, variables: Variables, units: Units) -> "ScaledRows":
+    def of(cls, data: Trajectories, model: Model, units: Units) -> "ScaledRows":
         lengths = np.array([len(t) for t in data.times])
         trajectory = np.repeat(np.arange(len(data)), lengths)
-        y, error = np.full((2, len(trajectory), len(variables.states)), np.nan)
+        y, error = np.full((2, len(trajectory), len(model.states)), np.nan)
         y[:, : len(data.names)] = np.concatenate(data.values)
         if data.errors is not None:
             error[:, : len(data.names)] = np.concatenate(data.errors)
-        starts, absent = variables.starts.copy(), np.zeros(variables.starts.shape, dtype=bool)
+        starts = known_starts(model, data)
+        absent = np.zeros(starts.shape, dtype=bool)
         absent[:, : len(data.names)] = data.absent
         starts[absent & np.isnan(starts)] = 0.0
         run, state = np.nonzero(np.isfinite(starts))
@@ -64,7 +66,7 @@ class Samples:
     """
 
     def __init__(
-        self, rows: ScaledRows, data: Trajectories, variables: Variables, units: Units, device: torch.device | str
+        self, rows: ScaledRows, data: Trajectories, model: Model, units: Units, device: torch.device | str
     ) -> None:
         self.rows, self.units, self.device = rows, units, torch.device(device)
         first = np.flatnonzero(rows.opens_node)
@@ -72,7 +74,7 @@ class Samples:
         self.linked: Bool[np.ndarray, " segment"] = np.diff(self.run) == 0
         self.opens = np.flatnonzero(np.r_[True, ~self.linked])  # each run's first node
         self.dt = np.diff(self.t) * self.linked / units.time
-        self.segments = Segments(self.tensor(self.dt), self._drive(data, variables))
+        self.segments = Segments(self.tensor(self.dt), self._drive(data, model))
         seen = np.isfinite(rows.y)
         self.y, self.seen = self.tensor(np.where(seen, rows.y, 0.0)), self.tensor(seen.astype(float))
         self.node = None if len(first) == len(rows.t) else self.tensor(np.cumsum(rows.opens_node) - 1)
@@ -94,9 +96,9 @@ class Samples:
             self.means = np.add.reduceat(np.where(seen, rows.y, 0.0), first) / self.counts  # (node, state), with NaN
 
     @classmethod
-    def of(cls, data: Trajectories, variables: Variables, device: torch.device | str = "cpu") -> "Samples":
-        units = Units.of(data, variables)
-        return cls(ScaledRows.of(data, variables, units), data, variables, units, device)
+    def of(cls, data: Trajectories, model: Model, device: torch.device | str = "cpu") -> "Samples":
+        units = Units.of(data, model)
+        return cls(ScaledRows.of(data, model, units), data, model, units, device)
 
     @cached_property
     def filled(self) -> Float[np.ndarray, "node state"]:
@@ -127,9 +129,9 @@ class Samples:
     def sum_by_node(self, x: Float[Tensor, "row ..."]) -> Float[Tensor, "node ..."]:
         return x if self.node is None else x.new_zeros(len(self.t), *x.shape[1:]).index_add_(0, self.node, x)
 
-    def _drive(self, data: Trajectories, variables: Variables) -> Float[Tensor, "segment power drive"] | None:
+    def _drive(self, data: Trajectories, model: Model) -> Float[Tensor, "segment power drive"] | None:
         """The scaled inputs, then time if a feature needs it. Points inside a segment see past jumps at its ends."""
-        timed = any(feature.has(sympy.Symbol(variables.time)) for feature in variables.features)
+        timed = any(feature.has(sympy.Symbol(model.time)) for feature in model.features)
         rules = ["linear"] * timed
         for signal in data.inputs:
             rules += ["function"] if signal.function else signal.interpolation
@@ -138,8 +140,8 @@ class Samples:
         powers = max(POWERS[rule] for rule in rules)
         fractions = (1 + np.polynomial.chebyshev.chebpts1(powers)) / 2
         t = self.t[:-1, None] + self.dt[:, None] * self.units.time * fractions
-        values = np.repeat(t[:, :, None], len(variables.inputs) + timed, axis=2)
-        if variables.inputs:
+        values = np.repeat(t[:, :, None], len(model.inputs) + timed, axis=2)
+        if model.inputs:
             for start, stop in zip(self.opens, np.r_[self.opens[1:], len(t)]):
                 inputs = data.inputs[self.trajectory[start]](t[start:stop].ravel()) / self.units.inputs
                 values[start:stop, :, : inputs.shape[1]] = inputs.reshape(stop - start, powers, inputs.shape[1])

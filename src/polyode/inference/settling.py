@@ -1,7 +1,7 @@
 """Rounds of estimating the noise and of fitting, in turn.
 
-While a model is wrong its process noise is large, and loose links keep Gauss-Newton's problem nearly linear. As the model
-improves the links tighten, so the estimate is also the schedule by which a fit approaches one exact solution.
+While a model is wrong its process noise is large, which keeps Gauss-Newton's problem nearly linear. The estimate falls
+as the model improves, so it is also the schedule by which multiple shooting approaches one continuous solution.
 """
 
 from dataclasses import replace

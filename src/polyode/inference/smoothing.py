@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.linalg.lapack import dpbsv
 
 from polyode.inference.samples import Samples
-from polyode.models.model import Variables
+from polyode.models.model import Model
 
 ORDER = 3  # of the differences that the smoother penalises
 PENALTIES = 10.0 ** np.arange(-2, 11, 1.5)  # from nearly interpolating to a window of about a hundred samples
@@ -23,7 +23,7 @@ class Smooth:
     penalties: Float[np.ndarray, " state"]
 
 
-def smooth(samples: Samples, variables: Variables, penalties: Float[np.ndarray, " state"] | None = None) -> Smooth:
+def smooth(samples: Samples, model: Model, penalties: Float[np.ndarray, " state"] | None = None) -> Smooth:
     """Whittaker's smoother. Without `penalties`, each state's is chosen by its marginal likelihood."""
     filled = samples.filled
     window = neighbours(samples.run, 4)
@@ -34,7 +34,7 @@ def smooth(samples: Samples, variables: Variables, penalties: Float[np.ndarray, 
     values, counts = np.where(suspects, middle, filled), np.where(suspects, 0.0, samples.counts)
     choices = np.tile(PENALTIES, (values.shape[1], 1)) if penalties is None else penalties[:, None]
     x, level, penalties = _whittaker(samples, values, counts, choices)
-    for hidden, state in enumerate(variables.rate_of, len(variables.states) - len(variables.rate_of)):
+    for hidden, state in enumerate(model.rate_of, len(model.states) - len(model.rate_of)):
         ratio = samples.units.states[state] / samples.units.states[hidden]
         before, after = window[:, 3], window[:, 5]
         span = samples.t[after] - samples.t[before]

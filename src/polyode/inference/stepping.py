@@ -9,11 +9,11 @@ from torch import Tensor
 
 from polyode.inference.problem import Problem
 from polyode.solvers.integrate import choose_substeps
+from polyode.solvers.radau import is_stiff
 from polyode.solvers.segments import Substeps
 from polyode.solvers.tableaus import TABLEAUS, Tableau
 from polyode.terms.variables import PolynomialRates
 
-STIFF = 30.0  # a decay this many times faster than the sampling calls for implicit steps
 ROUGH = 1e-7  # at a tolerance above this, four stages are worth trying before twelve
 NEWTON_WORK = 50  # an implicit step takes about as long as this many explicit stages
 LOOSER = 30.0  # a tolerance must grow by this factor before fewer substeps are tried
@@ -50,11 +50,13 @@ def choose_stepping(
 ) -> Stepping:
     """Steps whose error is within `tolerance`. This is `previous` itself if that suffices and is not wasteful."""
     method, segments = problem.method, problem.samples.segments
+    if exact := problem.model.transition.solver:
+        return previous or Stepping(exact, segments.step.round().long().clamp(min=1))
     solvers = [method.solver]
     if method.solver == "auto":
         rough = previous.solver != "dop853" if previous else True
         solvers = ["rk4", "dop853"] if rough and tolerance.min() > ROUGH else ["dop853"]
-        solvers = ["radau"] if _is_stiff(problem, field, x) else solvers
+        solvers = ["radau"] if is_stiff(field, x[:-1], segments) else solvers
     if method.substeps:
         kept = previous and previous.solver == solvers[-1]
         counts = torch.full_like(segments.step, method.substeps, dtype=torch.long)
@@ -70,10 +72,3 @@ def choose_stepping(
         if counts.max() <= RK4_SUBSTEPS:
             break
     return known if known and (counts <= known.counts).all() else Stepping(solver, counts, typical)
-
-
-def _is_stiff(problem: Problem, field: PolynomialRates, x: Float[Tensor, "node state"]) -> bool:
-    segments = problem.samples.segments
-    jacobian = (field.jacobian(x[:-1], segments.drive_at(0.0)) * segments.step[:, None, None]).nan_to_num(0, 0, 0)
-    suspect = jacobian[jacobian.abs().sum(2).amax(1) > STIFF]  # no eigenvalue is larger than this norm
-    return bool(len(suspect) and torch.linalg.eigvals(suspect).real.min() < -STIFF)

@@ -1,16 +1,22 @@
 """From the parsed JSON of equations.json to `Equations`, checking every value."""
 
 import math
+from dataclasses import fields
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
+from polyode.data.names import unknown
 from polyode.data.signals import INTERPOLATIONS
 from polyode.errors import InputError
+from polyode.io.migrations import FORMAT, migrated
+from polyode.models.transitions import Transition
 from polyode.results.equations import Doubt, Equations, Noise
 from polyode.symbolic import parse
 
-FORMAT = 1
+# The transitions that a file may name. One from an experiment is imported only for its own files.
+TRANSITIONS = {"flow": "polyode.models.transitions:Transition", "function": "polyode.experiments.function:Function"}
 # Limits far above any fitted model, so that a damaged file cannot ask for unbounded work.
 MAX_POWER = 100
 MAX_ALTERNATIVES = 200
@@ -21,12 +27,12 @@ NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, None: math.nan}  # JSON has no
 
 def decode(document: Any) -> Equations:
     version = _get(document, "format", int)
-    if version != FORMAT:
-        raise InputError(f"it has format {version}, and this version of polyode reads format {FORMAT}")
+    if version not in range(1, FORMAT + 1):
+        raise InputError(f"it has format {version}, and this version of polyode reads formats up to {FORMAT}")
     rungs = _get(document, "alternatives", list, [])
     if len(rungs) > MAX_ALTERNATIVES:
         raise InputError(f"it has more than {MAX_ALTERNATIVES} alternatives")
-    return _decode(document, tuple(map(_decode, rungs)))
+    return _decode(migrated(document, version), tuple(_decode(migrated(rung, version)) for rung in rungs))
 
 
 def _decode(document: Any, alternatives: tuple[Equations, ...] = ()) -> Equations:
@@ -57,7 +63,7 @@ def _decode(document: Any, alternatives: tuple[Equations, ...] = ()) -> Equation
         hidden=_get(document, "hidden", int, 0),
         rate_of=_integers(_get(document, "rate_of", list, []), len(states)),
         known_starts=known_starts,
-        static=_get(document, "static", bool, False),
+        transition=decode_transition(_get(document, "transition", dict, {"kind": "flow"})),
         constants=constants,
         reactions={name: (rate, std) for name, (rate, std) in rates.items()},
         covariance=arrays.get("covariance"),
@@ -73,8 +79,16 @@ def _decode(document: Any, alternatives: tuple[Equations, ...] = ()) -> Equation
         ),
         span=None if span is None else tuple(map(_number, _array(document, "span", (2,)).tolist())),  # type: ignore[arg-type]
         simulation_error=None if error is None else _number(error, finite=False),
+        parameters=_get(document, "parameters", dict, {}),
         alternatives=alternatives,
     )  # fmt: skip
+
+
+def decode_transition(saved: dict) -> Transition:
+    if (name := _get(saved, "kind", str)) not in TRANSITIONS:
+        raise InputError(unknown("transition", name, TRANSITIONS))
+    kind = resolve_name(TRANSITIONS[name])
+    return kind(*(_number(saved.get(field.name)) for field in fields(kind)))
 
 
 def _decode_terms(document: dict, states: tuple[str, ...], variables: int) -> tuple[np.ndarray, np.ndarray]:
@@ -100,8 +114,8 @@ def _decode_terms(document: dict, states: tuple[str, ...], variables: int) -> tu
 def _decode_noise(noise: dict) -> Noise:
     level = _array(noise, "level", (-1,))
     outliers = [_integers(outlier, 2**40) for outlier in _get(noise, "outliers", list)]
-    growth, drift = (_array(noise, key, level.shape) for key in ("growth", "drift"))
-    return Noise(level, growth, drift, np.array(outliers, dtype=int).reshape(len(outliers), 3))
+    growth, process_noise = (_array(noise, key, level.shape) for key in ("growth", "process_noise"))
+    return Noise(level, growth, process_noise, np.array(outliers, dtype=int).reshape(len(outliers), 3))
 
 
 def _get(document: Any, key: str, kind: type, default: Any = None) -> Any:

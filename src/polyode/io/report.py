@@ -135,9 +135,9 @@ def _noise(equations: Equations) -> list[str]:
     rows = [
         [HTML.name(state), *(HTML.number(digits(value, precision=2)) for value in values)]
         + [str(np.count_nonzero(noise.outliers[:, 2] == i))]
-        for i, (state, *values) in enumerate(zip(equations.states, noise.level, noise.growth, noise.drift))
+        for i, (state, *values) in enumerate(zip(equations.states, noise.level, noise.growth, noise.process_noise))
     ]
-    headings = ["state", "constant noise", "noise as a share of the value", "model's drift in unit time", "outliers"]
+    headings = ["state", "constant noise", "noise as a share of the value", "process noise in unit time", "outliers"]
     return ["<h2>Noise</h2>", _table(headings, rows)]
 
 

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from polyode.errors import InputError
-from polyode.io.decoding import FORMAT, decode
+from polyode.io.decoding import decode
+from polyode.io.migrations import FORMAT
 from polyode.results.equations import Equations
 from polyode.results.text import lines, monomials
 from polyode.symbolic import unparse
 
 FILE_NAME = "equations.json"
 AS_THEY_ARE = (
-    "inputs", "interpolation", "time", "time_unit", "hidden", "rate_of", "known_starts", "static", "constants",
-    "reactions", "span", "freedom", "evidence", "simulation_error",
+    "inputs", "interpolation", "time", "time_unit", "hidden", "rate_of", "known_starts", "constants",
+    "reactions", "span", "freedom", "evidence", "simulation_error", "parameters",
 )  # fmt: skip
 MAX_BYTES = 2**29  # far above the file of a forty-state model with its ladder
 
@@ -85,6 +86,7 @@ def _encode(equations: Equations) -> dict[str, Any]:
             for (i, j), c in zip(np.argwhere(equations.coefficients), equations.terms().values())
         ],
         **{key: getattr(equations, key) for key in AS_THEY_ARE},
+        "transition": {"kind": equations.transition.kind, **vars(equations.transition)},
         "doubts": [vars(doubt) for doubt in equations.doubts],
         "noise": equations.noise and vars(equations.noise),
         "monomials": equations.exponents,

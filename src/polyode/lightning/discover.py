@@ -15,41 +15,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 from pytorch_lightning.utilities.seed import isolate_rng
 
-from polyode.data.trajectories import Trajectories
-from polyode.errors import InputError
-from polyode.inference.method import Method
-from polyode.inference.problem import Problem
 from polyode.lightning.module import Batches, Fit
-from polyode.models.model import Formula, Library
-from polyode.selection.loop import FitState
-
-DEFAULT_METHOD = Method()
-
-
-def discover(
-    data: Trajectories, model: Library | Formula, method: Method = DEFAULT_METHOD, device: str = "cpu"
-) -> tuple[Problem, FitState]:
-    """The finished Gauss-Newton fit, through the same module as the command's."""
-    place = find_device(device)
-    problem = Problem.build(data, model, method, place)
-    fit = Fit(problem)
-    train(fit, place)
-    assert fit.state is not None
-    return problem, fit.state
-
-
-def find_device(name: str, count: int = 1) -> torch.device:
-    """From "cpu", "gpu", "cuda" or "cuda:1"."""
-    kind, _, index = str(name).partition(":")
-    if kind not in ("cpu", "gpu", "cuda") or not (index or "0").isdecimal():
-        raise InputError(f'There is no device "{name}". Use cpu or gpu.')
-    if kind == "cpu":
-        return torch.device("cpu")
-    if (found := torch.cuda.device_count()) < int(index or 0) + count:
-        raise InputError(
-            f"PyTorch finds {f'only {found}' if found else 'no'} CUDA GPU here. Use the CPU (trainer=cpu)."
-        )
-    return torch.device("cuda", int(index or 0))
 
 
 def train(fit: Fit, device: torch.device, callbacks: Sequence[Callback] = ()) -> None:

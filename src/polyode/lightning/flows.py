@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from polyode.lightning.adjoint import PolynomialCrossing
 from polyode.solvers.integrate import choose_substeps, integrate
+from polyode.solvers.radau import is_stiff
 from polyode.solvers.segments import Rates, Segments, Substeps
 from polyode.solvers.tableaus import TABLEAUS
 from polyode.terms.network import Network
@@ -40,7 +41,7 @@ class Flow(nn.Module):
 
 
 class TableauFlow(Flow):
-    """`solver="auto"` is explicit until a segment needs more substeps than it may have, and then Radau."""
+    """`solver="auto"` is explicit until the field is stiff, and then Radau."""
 
     counts: Int[Tensor, " segment"]
 
@@ -68,12 +69,11 @@ class TableauFlow(Flow):
     @torch.no_grad()
     def control(self, x: Float[Tensor, "segment state"], index: Int[Tensor, " segment"], tolerance: Tensor) -> None:
         if self.fixed is None:
-            segments, tableau = self.segments.select(index), TABLEAUS[self.solver]
-            counts = choose_substeps(self.rates(), x, segments, tableau, tolerance, limit=MAX_SUBSTEPS).counts
-            self.counts[index] = counts
-            if self.auto and self.solver == AUTO and counts.max() == MAX_SUBSTEPS:
+            rates, segments = self.rates(), self.segments.select(index)
+            if self.auto and self.solver == AUTO and is_stiff(rates, x, segments):
                 self.solver = "radau"
-                self.control(x, index, tolerance)
+            tableau = TABLEAUS[self.solver]
+            self.counts[index] = choose_substeps(rates, x, segments, tableau, tolerance, limit=MAX_SUBSTEPS).counts
 
     def get_extra_state(self) -> str:
         return self.solver

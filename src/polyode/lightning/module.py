@@ -1,7 +1,6 @@
 """The one LightningModule, and the data module that numbers its batches."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -11,11 +10,12 @@ from pytorch_lightning import LightningDataModule, LightningModule
 from torch import Tensor
 
 from polyode.inference.problem import Problem
+from polyode.io.migrations import FORMAT
 from polyode.lightning.checkpoints import plain_model
 from polyode.lightning.first_order import Descent
 from polyode.lightning.trained import TrainedNetwork
 from polyode.results.equations import Equations
-from polyode.selection import conclusion as verdict
+from polyode.selection import conclusion
 from polyode.selection.loop import FitState, advance, begin
 
 
@@ -31,18 +31,14 @@ class Fit(LightningModule):
         descent: Descent | None = None,
         network: TrainedNetwork | None = None,
         settings: dict[str, Any] | None = None,
-        static: bool = False,
     ) -> None:
-        """`network` is the one that the descent trains. `settings` go into checkpoints, to tell what they resume.
-
-        With `static`, the problem's segments stand for the values of a function.
-        """
+        """`network` is the one that the descent trains. `settings` go into checkpoints, to tell what they resume."""
         super().__init__()
         self.automatic_optimization = False
         self.problem, self.descent, self.network, self.settings = problem, descent, network, settings
         self.objective = descent and descent.objective
         self.state: FitState | None = None
-        self.steps, self.static = 0, static
+        self.steps = 0
 
     @property
     def descending(self) -> bool:
@@ -65,8 +61,7 @@ class Fit(LightningModule):
         if self.problem is None:
             return self.network and self.network.frozen()
         if self.state is not None:
-            equations = verdict.current(self.problem, self.state)
-            return equations and self._presented(equations)
+            return conclusion.current(self.problem, self.state)
         return self.unpruned()
 
     def unpruned(self) -> Equations | None:
@@ -75,23 +70,19 @@ class Fit(LightningModule):
             return self.network.expansion()
         if self.problem is None or self.state is None or self.state.unpruned is None:
             return None
-        return self._presented(verdict.in_user_units(self.problem, self.state.unpruned))
+        return conclusion.in_user_units(self.problem, self.state.unpruned)
 
     def conclusions(self) -> list[Equations]:
         """The chosen equations, and then their ladder."""
         assert self.problem is not None and self.state is not None
-        found = [verdict.conclude(self.problem, self.state), *verdict.ladder(self.problem, self.state)]
-        return [self._presented(equations) for equations in found]
-
-    def _presented(self, equations: Equations) -> Equations:
-        return replace(equations, static=True, starts=None, ends=None, noise=None) if self.static else equations
+        return [conclusion.conclude(self.problem, self.state), *conclusion.ladder(self.problem, self.state)]
 
     def _coefficients(self, problem: Problem) -> Tensor | None:
         """The descent's π-net, expanded on the problem's monomials."""
         if self.network is None:
             return None
         network: Any = self.network.network
-        return problem.samples.tensor(problem.family.placed(network.expand().detach().cpu().numpy(), network.exponents))
+        return problem.samples.tensor(problem.terms.placed(network.expand().detach().cpu().numpy(), network.exponents))
 
     def training_step(self, batch: Tensor, index: int) -> None:
         if self.done:  # it was resumed at its end
@@ -109,6 +100,7 @@ class Fit(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["settings"], checkpoint["steps"] = self.settings, self.steps
+        checkpoint["format"] = FORMAT
         checkpoint["model"] = plain_model(self.network or self.current())
         checkpoint["descent"] = self.descent and self.descent.to_plain()
         checkpoint["fit"] = self.state and self.state.to_plain()
@@ -118,7 +110,8 @@ class Fit(LightningModule):
         self.steps = checkpoint["steps"]
         if self.descent is not None:
             self.descent.restore(checkpoint["descent"])
-        if checkpoint["fit"] is not None and not self.descending:
+        # A search that an earlier version began is made again from its start.
+        if checkpoint["fit"] is not None and checkpoint.get("format") == FORMAT and not self.descending:
             self.state = FitState.from_plain(checkpoint["fit"], device)
 
 

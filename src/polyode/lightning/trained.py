@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from jaxtyping import Float
 
-from polyode.models.model import Variables
-from polyode.models.simulation import as_inputs, as_times, simulate_field
+from polyode.io.decoding import decode_transition
+from polyode.models.model import Model
+from polyode.models.simulation import simulate_field
 from polyode.models.units import Units
 from polyode.results.equations import Equations
 from polyode.solvers.integrate import integrate
@@ -23,6 +24,7 @@ from polyode.terms.pinet import PiNet
 from polyode.terms.variables import VariableMap
 
 NETWORKS = {"PiNet": PiNet, "MLP": MLP}
+NAMES = ("states", "inputs", "time", "time_unit", "interpolation", "hidden", "transition")  # that are the model's
 CARRY_STEPS = 40
 # Far below a network's own error. A ReLU network's is larger, and each of its bends takes many steps to resolve.
 TOLERANCE, RELU_TOLERANCE = 1e-8, 1e-6
@@ -33,36 +35,22 @@ class TrainedNetwork:
     """Only a `frozen` one, whose weights are fixed and on the CPU, gives rates and simulates."""
 
     network: Network
-    variables: Variables
+    model: Model  # its variables and its transition
     units: Units
-    interpolation: tuple[str, ...] = ()
-    time_unit: str = ""
-    hidden: int = 0  # the first-order objectives need every state measured
 
-    @property
-    def states(self) -> tuple[str, ...]:
-        return self.variables.states
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return self.variables.inputs
-
-    @property
-    def time(self) -> str:
-        return self.variables.time
-
-    @property
-    def static(self) -> bool:
-        return self.network.unused > 0
+    def __getattr__(self, name: str) -> Any:
+        if name not in NAMES:
+            raise AttributeError(name)
+        return getattr(self.model, name)
 
     @cached_property
     def _parts(self) -> tuple[Rates, VariableMap]:
-        return self.network.field(), VariableMap(self.variables, self.units)
+        return self.network.field(), VariableMap(self.model, self.units)
 
     def rates(self, x: Any, u: Any = None, t: Any = 0.0) -> Float[np.ndarray, "*point state"]:
         """At states (..., state), inputs (..., input) and times (...)."""
         x, (field, variables), drive = np.asarray(x, dtype=float), self._parts, None
-        if self.inputs or self.variables.features:
+        if self.inputs or self.model.features:
             columns = np.empty((*x.shape[:-1], len(self.inputs) + 1))
             columns[..., :-1], columns[..., -1] = u / self.units.inputs if self.inputs else 0, t
             drive = torch.from_numpy(columns.reshape(-1, columns.shape[-1]))
@@ -70,11 +58,6 @@ class TrainedNetwork:
         return field(variables(scaled, drive)).numpy().reshape(x.shape) * (self.units.states / self.units.time)
 
     def simulate(self, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time state"]:
-        if self.static:
-            t = as_times(t)
-            signal = as_inputs(self, u, t)
-            return self.rates(np.zeros((len(t), len(self.states))), signal and signal(t), t)
-
         def field(t: Any, x: np.ndarray, u: Any) -> np.ndarray:
             return self.rates(x.T, None if u is None else u.T, t).T
 
@@ -95,8 +78,7 @@ class TrainedNetwork:
             return None
         exponents = self.network.exponents
         coefficients = self.network.expand().detach().cpu().numpy() * self.units.coefficients(exponents)
-        names = (self.inputs, self.interpolation, self.variables.features, self.time, self.time_unit)
-        return Equations(self.states, exponents, coefficients, *names, static=self.static)
+        return Equations.of(self.model, exponents=exponents, coefficients=coefficients)
 
     def to_plain(self) -> dict[str, Any]:
         return {
@@ -104,7 +86,7 @@ class TrainedNetwork:
             "arguments": self.network.arguments,
             "weights": {name: weight.cpu() for name, weight in self.network.state_dict().items()},
             "names": [self.states, self.inputs, self.time],
-            "features": [unparse(feature) for feature in self.variables.features],
+            "features": [unparse(feature) for feature in self.model.features],
             "units": [np.asarray(scale).tolist() for scale in vars(self.units).values()],
             "interpolation": self.interpolation,
             "time_unit": self.time_unit,
@@ -116,10 +98,15 @@ class TrainedNetwork:
         network.load_state_dict(plain["weights"])
         states, inputs, time = plain["names"]
         features = tuple(parse(text, [*states, *inputs, time]) for text in plain["features"])
-        variables = Variables(states, inputs, features, time, np.full((1, len(states)), np.nan))
-        of_states, of_inputs, of_features, of_time = plain["units"]
-        units = Units(np.array(of_states), np.array(of_inputs), np.array(of_features), of_time)
-        return cls(network, variables, units, plain["interpolation"], plain["time_unit"])
+        nothing = np.zeros((0, len(states) + len(inputs) + len(features)), dtype=int), np.zeros((len(states), 0))
+        transition = decode_transition({"kind": "function" if network.unused else "flow"})
+        model = Model(
+            states, *nothing, inputs, plain["interpolation"], features, time, plain["time_unit"], transition=transition
+        )
+        of_states, of_inputs, of_features, of_time = plain["units"][:4]
+        return cls(
+            network, model, Units(np.array(of_states), np.array(of_inputs), np.array(of_features), of_time, of_time)
+        )
 
     def frozen(self) -> "TrainedNetwork":
         """A copy with the weights as they are now."""

@@ -1,16 +1,17 @@
 """The candidates that the terms' table, the totals and the structure leave."""
 
+from dataclasses import replace
+
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.sparse import csc_array
 
 from polyode.data.trajectories import Trajectories
 from polyode.errors import InputError
-from polyode.models.model import Library
+from polyode.models.model import Model
 from polyode.models.monomials import monomial_exponents
 from polyode.models.partners import choose_partners
 from polyode.models.reactions import completions, net_changes, reaction_texts
-from polyode.models.table import Terms
+from polyode.models.table import TermTable
 from polyode.models.totals import balances, circuits
 
 MAX_TIED = 200_000  # reactions, or flows that keep the totals; 28 species have 189,000 reactions
@@ -20,47 +21,45 @@ class TooManyCandidates(InputError):
     """A lower degree may have few enough."""
 
 
-def library(
-    terms: Terms,
+def with_candidates(
+    terms: TermTable,
     weights: Float[np.ndarray, "total state"],
     data: Trajectories,
     molecules: int,
     populations: bool,
     open_degree: bool,
-) -> Library:
+) -> Model:
     """`molecules` is the most in a reaction's products, or 0 if the candidates are not reactions."""
-    states, monomials = terms.free.shape
-    offset = terms.fixed.copy()
-    reactions: tuple[str, ...] = ()
+    model, fixed = terms.model, terms.fixed.copy()
     if molecules or len(weights):
-        vectors, monomial, signs = _tied(terms, weights, data, molecules, offset)
-        candidate, state = np.nonzero(vectors)
-        entries = vectors[candidate, state], (state * monomials + monomial[candidate], candidate)
-        columns = csc_array(entries, shape=(offset.size, len(vectors)))
-        if molecules:
-            reactions = reaction_texts(terms.exponents[monomial], vectors, terms.variables)
+        direction, monomial, signs = _tied(terms, weights, data, molecules, fixed)
     else:
-        rows = np.flatnonzero(terms.free)
-        monomial, signs = rows % monomials, terms.signs.ravel()[rows]
-        columns = csc_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), shape=(offset.size, len(rows)))
+        state, monomial = np.nonzero(terms.free)
+        direction, signs = np.eye(len(fixed))[state], terms.signs[terms.free]
 
-    groups = []
-    for state, term in np.argwhere(terms.required & (offset == 0)):
-        groups.append(np.flatnonzero(columns[[state * monomials + term]].toarray()))
-        if not len(groups[-1]):
-            raise InputError(f"The prior requires {terms.name(state, term)}, but its other parts rule that term out.")
+    required = []
+    for i, j in np.argwhere(terms.required & (fixed == 0)):
+        required.append(np.flatnonzero((monomial == j) & (direction[:, i] != 0)))
+        if not len(required[-1]):
+            raise InputError(f"The prior requires {terms.name(i, j)}, but its other parts rule that term out.")
     if not len(monomial):
         raise InputError("The prior and the degree leave no term to find. To fit a known model, give its equations.")
-    for rate, position in enumerate(terms.variables.rate_of, states - len(terms.variables.rate_of)):
-        offset[position, (terms.exponents[:, rate] == 1) & (terms.exponents.sum(axis=1) == 1)] = 1
-    order = terms.exponents.sum(axis=1)[monomial] - populations
-    return Library(
-        terms.variables, terms.exponents, offset, columns, signs, tuple(groups), monomial, order, reactions, open_degree
+    assert model.unknowns is not None
+    unknowns = replace(
+        model.unknowns,
+        direction=direction,
+        monomial=monomial,
+        degree=model.exponents.sum(axis=1)[monomial] - populations,
+        signs=signs,
+        required=tuple(required),
+        reactions=reaction_texts(model.exponents[monomial], direction, model) if molecules else (),
+        open_degree=open_degree,
     )
+    return replace(model, coefficients=model.coefficients + fixed, unknowns=unknowns)
 
 
 def _tied(
-    terms: Terms, weights: np.ndarray, data: Trajectories, molecules: int, offset: np.ndarray
+    terms: TermTable, weights: np.ndarray, data: Trajectories, molecules: int, offset: np.ndarray
 ) -> tuple[Float[np.ndarray, "candidate state"], Int[np.ndarray, " candidate"], Int[np.ndarray, " candidate"]]:
     """Candidates that span several equations, with their monomials and signs. Balances `offset` in place."""
     states = len(offset)
@@ -69,7 +68,7 @@ def _tied(
     found, count = [], 0
     for monomial, (free, fixed, signs) in enumerate(zip(terms.free.T, terms.fixed.T, terms.signs.T)):
         if molecules:
-            changes = net_changes(terms.exponents[monomial, :states], products, weights)
+            changes = net_changes(terms.model.exponents[monomial, :states], products, weights)
             vectors = changes[~changes[:, ~free].any(axis=1)]
         else:
             if free.tobytes() not in flows:

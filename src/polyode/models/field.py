@@ -1,4 +1,8 @@
-"""The right-hand side of `Equations`, in as few NumPy calls as possible."""
+"""The right-hand side of a `Model`, in as few NumPy calls as possible.
+
+The fit has its own, in torch. A saved model must simulate without torch, and on one start NumPy's calls take a
+quarter of the time of torch's.
+"""
 
 from __future__ import annotations
 
@@ -7,28 +11,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
-from polyode.models.monomials import monomial_factors
+from polyode.models.monomials import monomial_factors, monomial_values
 from polyode.symbolic import evaluator
 
 if TYPE_CHECKING:
-    from polyode.results.equations import Equations
+    from polyode.models.model import Model
 
 
 class NumpyField:
     """Evaluates only the monomials in use. States come first in each array, so one start needs no second axis."""
 
-    def __init__(self, equations: Equations) -> None:
-        used = equations.coefficients.any(axis=0)
-        exponents = equations.exponents[used]
-        self.coefficients = np.ascontiguousarray(equations.coefficients[:, used], dtype=float)
-        self.first, *self.rest = monomial_factors(exponents)
-        self.equations = equations
-        self.names = equations.states + equations.inputs
-        self.states = slice(1, 1 + len(equations.states))
-        self.inputs = slice(self.states.stop, 1 + len(self.names)) if equations.inputs else None
+    def __init__(self, model: Model) -> None:
+        used = model.coefficients.any(axis=0)
+        exponents = model.exponents[used]
+        self.coefficients = np.ascontiguousarray(model.coefficients[:, used], dtype=float)
+        self.factors = list(monomial_factors(exponents))
+        self.model = model
+        self.names = model.states + model.inputs
+        self.states = slice(1, 1 + len(model.states))
+        self.inputs = slice(self.states.stop, 1 + len(self.names)) if model.inputs else None
         self.features = [
             (1 + k, evaluator(feature, np))
-            for k, feature in enumerate(equations.features, len(self.names))
+            for k, feature in enumerate(model.features, len(self.names))
             if exponents[:, k].any()
         ]
         self.variables = np.ones(1 + exponents.shape[1])
@@ -43,10 +47,7 @@ class NumpyField:
         if self.inputs:
             z[self.inputs] = u
         if self.features:
-            values = {self.equations.time: t, **self.equations.constants, **dict(zip(self.names, z[1:]))}
+            values = {self.model.time: t, **self.model.constants, **dict(zip(self.names, z[1:]))}
             for k, feature in self.features:
                 z[k] = feature(values)
-        monomials = z.take(self.first, 0)
-        for factor in self.rest:
-            monomials *= z.take(factor, 0)
-        return self.coefficients.dot(monomials)
+        return self.coefficients.dot(monomial_values(z, self.factors))

@@ -1,56 +1,141 @@
-"""The two kinds of model that a fit takes: a library to search, and a formula to fit."""
+"""The one model type, from the user's knowledge to the fitted result."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import sympy
 from jaxtyping import Float, Int
-from scipy.sparse import csc_array
+from sympy import Expr
+
+from polyode.data.names import listing
+from polyode.data.signals import as_floats
+from polyode.errors import InputError
+from polyode.models.field import NumpyField
+from polyode.models.simulation import simulate_field
+from polyode.models.transitions import Transition
 
 
 @dataclass(frozen=True)
-class Variables:
-    """What a field depends on: states, then inputs, then features."""
+class Unknowns:
+    """What a fit chooses: the coefficients are c₀ + C(constants) + Bθ, where c₀ are the model's known ones.
 
-    states: tuple[str, ...]  # the measured ones first, in the data's order
-    inputs: tuple[str, ...]
-    features: tuple[sympy.Expr, ...]  # in symbols named as the states, the inputs, time and a formula's constants
-    time: str
-    starts: Float[np.ndarray, "trajectory state"]  # known exactly, or NaN
-    rate_of: tuple[int, ...] = ()  # at order 2, for each unmeasured state, the state whose rate it is
-    known_starts: dict[str, float | str] = field(default_factory=dict)  # as given: a number, or an input's name
+    A candidate is an optional term, and a column of B: one monomial, times a direction among the states.
+    """
 
-    def __len__(self) -> int:
-        return len(self.states) + len(self.inputs) + len(self.features)
-
-    @property
-    def symbols(self) -> list[sympy.Expr]:
-        return [*map(sympy.Symbol, self.states + self.inputs), *self.features]
-
-
-@dataclass(frozen=True)
-class Library:
-    """Polynomial fields with coefficients c₀ + Bθ, in the user's units. A candidate is a column of B."""
-
-    variables: Variables
-    exponents: Int[np.ndarray, "monomial variable"]
-    offset: Float[np.ndarray, "state monomial"]  # c₀
-    columns: csc_array  # B: (state × monomial, candidate), rows in the order of `offset.ravel()`
-    signs: Int[np.ndarray, " candidate"]  # +1 or -1 bounds θ by zero; 0 leaves it free
-    required: tuple[Int[np.ndarray, " candidate"], ...]  # a model holds at least one candidate of each group
-    monomial: Int[np.ndarray, " candidate"]  # the one monomial that each candidate multiplies
-    order: Int[np.ndarray, " candidate"]  # its degree, less any factor that the structure imposes
+    formulas: dict[tuple[int, int], Expr]  # C, by (state, monomial)
+    constant_signs: Int[np.ndarray, " constant"]  # +1 or -1 bounds a value by zero; 0 leaves it free
+    direction: Float[np.ndarray, "candidate state"]
+    monomial: Int[np.ndarray, " candidate"]
+    degree: Int[np.ndarray, " candidate"]  # of the monomial, less any factor that the structure imposes
+    signs: Int[np.ndarray, " candidate"]
+    required: tuple[Int[np.ndarray, " candidate"], ...] = ()  # a model holds at least one candidate of each group
     reactions: tuple[str, ...] = ()  # each candidate's reaction, if the candidates are reactions
     open_degree: bool = False  # the degree is for the evidence to pick
 
 
 @dataclass(frozen=True)
-class Formula:
-    """A whole model with unknown constants: rate i is the sum over monomials j of coefficients[i][j] × monomial j."""
+class Model:
+    """A transition along f = coefficients @ monomials(states, inputs, features), in the user's names and units.
 
-    variables: Variables
+    Before a fit it holds the known terms and has `unknowns`. A given model is one with no candidates among them.
+    """
+
+    states: tuple[str, ...]  # the measured ones first
     exponents: Int[np.ndarray, "monomial variable"]
-    coefficients: tuple[tuple[sympy.Expr, ...], ...]  # (state, monomial), in the constants alone
-    constants: tuple[str, ...]
-    guesses: Float[np.ndarray, " constant"]  # NaN where none was given
-    signs: Int[np.ndarray, " constant"]
+    coefficients: Float[np.ndarray, "state monomial"]
+    inputs: tuple[str, ...] = ()
+    interpolation: tuple[str, ...] = ()  # how each input's samples are joined
+    features: tuple[Expr, ...] = ()  # expressions in the states, the inputs, time and the constants
+    time: str = "t"
+    time_unit: str = ""
+    hidden: int = 0  # how many of the states, counted from the end, are not measured
+    rate_of: tuple[int, ...] = ()  # at order 2, for each hidden state, the state whose rate it is
+    known_starts: dict[str, float | str] = field(default_factory=dict)  # a number, or an input's name
+    constants: dict[str, float] = field(default_factory=dict)  # before a fit: the user's guess, or NaN
+    transition: Transition = Transition()
+    unknowns: Unknowns | None = None
+
+    def __post_init__(self) -> None:
+        for rule, holds in self._rules().items():
+            if not holds:
+                raise InputError(f"These equations are inconsistent: {rule}.")
+
+    def _rules(self) -> dict[str, bool]:
+        states, names = len(self.states), (*self.states, *self.inputs, *self.constants)
+        return {
+            "every state, input and constant needs its own name": states > 0 and len(set(names)) == len(names),
+            "each monomial needs an exponent for each variable": self.exponents.shape[1:] == (len(self.variables),),
+            "each state needs a coefficient for each monomial": self.coefficients.shape
+            == (states, len(self.exponents)),
+            "at least one state is measured": 0 <= self.hidden < states,
+            "each hidden state is the rate of a measured one, or none is": len(self.rate_of) in (0, self.hidden)
+            and all(0 <= state < self.measured for state in self.rate_of),
+            "each input has one interpolation": len(self.interpolation) in (0, len(self.inputs)),
+            "a known start is a state's": set(self.known_starts) <= set(self.states),
+        }
+
+    @property
+    def measured(self) -> int:
+        return len(self.states) - self.hidden
+
+    @property
+    def size(self) -> int:
+        """The number of terms."""
+        return int(np.count_nonzero(self.coefficients))
+
+    @cached_property
+    def variables(self) -> tuple[Expr, ...]:
+        """States, inputs, then features: what the exponents refer to."""
+        return (*map(sympy.Symbol, self.states + self.inputs), *self.features)
+
+    def monomial(self, index: int) -> Expr:
+        return sympy.Mul(*(variable ** int(k) for variable, k in zip(self.variables, self.exponents[index]) if k))
+
+    def terms(self) -> dict[tuple[str, tuple[int, ...]], float]:
+        """{(state, exponents): coefficient}, in row-major order."""
+        return {
+            (self.states[i], tuple(self.exponents[j].tolist())): float(self.coefficients[i, j])
+            for i, j in np.argwhere(self.coefficients)
+        }
+
+    def numbered_terms(self, variables: int | None = None) -> dict[tuple[int, tuple[int, ...]], float]:
+        """As `System.terms`, in the first so many `variables`. A term with another keeps all its exponents."""
+        cut = len(self.variables) if variables is None else variables
+        return {
+            (self.states.index(state), powers if any(powers[cut:]) else powers[:cut]): value
+            for (state, powers), value in self.terms().items()
+        }
+
+    def sympy(self) -> dict[str, Expr]:
+        """Each state's right-hand side, with the constants' values put in."""
+        values = {sympy.Symbol(name): sympy.Float(value) for name, value in self.constants.items()}
+        sums: list[list[Expr]] = [[] for _ in self.states]
+        for (i, j), value in zip(np.argwhere(self.coefficients), self.terms().values()):
+            factors = sympy.Mul.make_args(self.monomial(j).xreplace(values))
+            sums[i].append(sympy.Mul(int(value) if abs(value) == 1 else sympy.Float(value), *factors))
+        return {state: sympy.Add(*terms) for state, terms in zip(self.states, sums)}
+
+    def rates(self, x: Any, u: Any = None, t: Any = 0.0) -> Float[np.ndarray, "*point state"]:
+        """The right-hand sides at states (..., state), inputs (..., input) and times (...)."""
+        x, inputs = _columns(x, self.states, "x"), _columns(() if u is None else u, self.inputs, "u")
+        points = x.reshape(-1, len(self.states))
+        try:
+            inputs = np.broadcast_to(inputs, (*x.shape[:-1], len(self.inputs)))
+            times = np.broadcast_to(t, x.shape[:-1]).ravel()
+        except ValueError:
+            raise InputError("u and t each need one row, or one for each row of x.") from None
+        return NumpyField(self)(times, points.T, inputs.reshape(len(points), len(self.inputs)).T).T.reshape(x.shape)
+
+    def simulate(self, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time state"]:
+        """The states at times `t`, from `x0` at `t[0]`, under inputs `u`. After a blow-up, which warns, NaN."""
+        return simulate_field(NumpyField(self), self, x0, t, u)
+
+
+def _columns(values: Any, names: tuple[str, ...], what: str) -> np.ndarray:
+    array = np.atleast_1d(as_floats(values, what))
+    array = array[:, None] if len(names) == 1 and array.shape[1:] == () and len(array) > 1 else array
+    if array.shape[-1] != len(names):
+        raise InputError(f"{what} needs a column for each of {listing(names)}." if names else f"Omit {what}.")
+    return array

@@ -1,9 +1,10 @@
 """The monomials of a degree, in one fixed order."""
 
+from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 # Terms in one equation. Forty states at degree 2 have 861, and ten at degree 4 have 1,001.
 MAX_TERMS = 2000
@@ -20,6 +21,14 @@ def monomial_factors(exponents: Int[np.ndarray, "monomial variable"]) -> Int[np.
     reach = exponents.cumsum(axis=1)
     slots = np.arange(max(1, reach.max(initial=0)))[:, None, None]
     return ((reach <= slots).sum(axis=2) + 1) % (exponents.shape[1] + 1)
+
+
+def monomial_values(z: Float[np.ndarray, "1+variable *point"], factors: Sequence[np.ndarray]) -> np.ndarray:
+    """(monomial, *point), from the values of (1, variable 1, variable 2, …) and the `monomial_factors`."""
+    values = z.take(factors[0], 0)
+    for factor in factors[1:]:
+        values *= z.take(factor, 0)
+    return values
 
 
 def monomial_products(exponents: Int[np.ndarray, "monomial variable"]) -> Int[np.ndarray, "lower 1+variable"]:

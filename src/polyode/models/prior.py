@@ -14,17 +14,36 @@ OF_TERMS = ("required", "forbidden", "fixed", "conserved")  # these guide a sear
 
 @dataclass(frozen=True)
 class Prior:
-    """What is known about the equations. A term is `"x': x*y"` in one equation, or `"x*y"` in all of them."""
+    """What is known about the equations. A term is `"x': x*y"` in one equation, or `"x*y"` in all of them.
+
+    Parameters
+    ----------
+    required, forbidden : list of str
+        Terms that the model has, or does not have.
+    fixed : list of str
+        Terms with their coefficients: `"x': y = 1"`.
+    positive, negative : list of str
+        Terms or named constants that have this sign, or are zero.
+    conserved : list of str
+        Weighted sums of states that do not change: `"s + i + r"`.
+    equations : list of str
+        Known equations, in which a name that is not a column is a constant to fit: `"x' = a*x - b*x*y"`.
+        Terms are searched where an equation ends in `+ ?`, and for a column that has no equation.
+    guesses : dict
+        The value from which each constant's fit starts.
+    starts : dict
+        Each state's known start: a number, or an input's name.
+    """
 
     required: Sequence[str] = ()
     forbidden: Sequence[str] = ()
-    fixed: Sequence[str] = ()  # "x': y = 1"
-    positive: Sequence[str] = ()  # terms, or constants of `equations`
+    fixed: Sequence[str] = ()
+    positive: Sequence[str] = ()
     negative: Sequence[str] = ()
-    conserved: Sequence[str] = ()  # "s + i + r"
-    equations: Sequence[str] = ()  # a whole model with unknown constants: "x' = a*x - b*x*y"
-    guesses: Mapping[str, float] = field(default_factory=dict)  # where the fit of a constant starts
-    starts: Mapping[str, float | str] = field(default_factory=dict)  # a state's known start: a number or an input
+    conserved: Sequence[str] = ()
+    equations: Sequence[str] = ()
+    guesses: Mapping[str, float] = field(default_factory=dict)
+    starts: Mapping[str, float | str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in (*OF_TERMS, "positive", "negative", "equations"):
@@ -40,11 +59,6 @@ class Prior:
                 if not (isfinite(value) if isinstance(value, Real) else name == "starts" and isinstance(value, str)):
                     raise InputError(f"In the prior's {name}, {quote(key)} must be {kind}, not {quote(value)}.")
             object.__setattr__(self, name, {k: v if isinstance(v, str) else float(v) for k, v in given.items()})
-        for name in OF_TERMS:
-            if self.equations and getattr(self, name):
-                raise InputError(f"The prior's equations are only fitted, so {name} cannot apply. Write it into them.")
-        if self.guesses and not self.equations:
-            raise InputError("The prior's guesses are for the constants of its equations, but it has none.")
 
     @classmethod
     def of(cls, given: "Prior | Mapping[str, Any] | None") -> "Prior":

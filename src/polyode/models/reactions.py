@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-from polyode.models.model import Variables
+from polyode.models.model import Model
 from polyode.models.totals import ROUNDING
 from polyode.symbolic import unparse
 
@@ -35,10 +35,10 @@ def completions(
 
 
 def reaction_texts(
-    reactants: Int[np.ndarray, "reaction variable"], changes: np.ndarray, variables: Variables
+    reactants: Int[np.ndarray, "reaction variable"], changes: np.ndarray, model: Model
 ) -> tuple[str, ...]:
     """Inputs and features are catalysts, so they stand on both sides."""
-    names = [*variables.states, *variables.inputs, *map(unparse, variables.features)]
+    names = [*model.states, *model.inputs, *map(unparse, model.features)]
     products = reactants + np.pad(changes.astype(int), ((0, 0), (0, len(names) - changes.shape[1])))
 
     def side(counts: list[int]) -> str:

@@ -1,9 +1,7 @@
 """Trajectories of a model, in the user's units."""
 
-from __future__ import annotations
-
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -11,36 +9,19 @@ from jaxtyping import Float
 from polyode.data.names import listing
 from polyode.data.signals import Signal, as_floats, as_signal
 from polyode.errors import DoubtWarning, InputError
-from polyode.models.field import NumpyField
-from polyode.solvers.adaptive.inputs import RESTART, Course, Field, knots
-from polyode.solvers.adaptive.integration import Effort, Solution, integrate, raise_lsoda_failures
-from polyode.solvers.adaptive.picard import Picard
-
-if TYPE_CHECKING:
-    from polyode.results.equations import Equations
-
-FLOOR = 1e-2  # the share of a state's size below which its error is held absolutely; rounding forbids much less
-DEPTH = 1e-20  # a further factor for a state that cannot cross zero
-
-
-def simulate(equations: Equations, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time state"]:
-    """The states at times `t`, from `x0` at `t[0]`. After a blow-up, which warns, they are NaN."""
-    if equations.static:
-        t = as_times(t)
-        signal = as_inputs(equations, u, t)
-        return equations.rates(np.zeros((len(t), len(equations.states))), signal(t) if signal else None, t)
-    return simulate_field(NumpyField(equations), equations, x0, t, u)
+from polyode.solvers.adaptive.inputs import RESTART, Field, knots
+from polyode.solvers.adaptive.integration import Effort
 
 
 def simulate_field(
     field: Field, model: Any, x0: Any, t: Any, u: Any = None, *, tolerance: float = Effort.tolerance
 ) -> Float[np.ndarray, "*start time state"]:
-    """`simulate` for any field. `model` has the `states`, `inputs`, `interpolation` and `known_starts`."""
+    """`Model.simulate` for any field. `model` gives the names, the known starts and the transition."""
     t = as_times(t)
     signal = as_inputs(model, u, t)
     starts = _as_starts(model, x0, t[0], signal)
     effort = Effort(tolerance, Effort.evaluations + RESTART * (len(t) + len(knots(signal))))
-    values, reached = solve(field, np.atleast_2d(starts), t, signal, effort)
+    values, reached = model.transition.solve(field, np.atleast_2d(starts), t, signal, effort)
     failed = np.isfinite(reached)
     if failed.any():
         first = reached[failed][np.abs(reached[failed] - t[0]).argmin()]
@@ -49,50 +30,6 @@ def simulate_field(
         message = f"{subject} stopped at t = {first:.8g}, where {cause}. Later values are NaN."
         warnings.warn(message, DoubtWarning, stacklevel=3)
     return values if starts.ndim > 1 else values[0]
-
-
-def solve(
-    field: Field, x0: Float[np.ndarray, "start state"], t: np.ndarray, signal: Signal | None, effort: Effort
-) -> Solution:
-    """The values, and the time at which each start failed, or infinity. Checks nothing and never warns."""
-    course = Course(signal, float(t[0]), -1.0 if t[-1] < t[0] else 1.0, abs(float(t[-1] - t[0])))
-    elapsed, order = np.unique(np.abs(t - t[0]), return_inverse=True)
-    values = np.full((len(x0), len(elapsed), x0.shape[1]), np.nan)
-    values[:, 0] = x0
-    reached, live, x = np.full(len(x0), np.inf), np.arange(len(x0)), x0
-    edges, picard, done = course.edges, Picard(field, course, effort), 0
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        raise_lsoda_failures()
-        atol = effort.tolerance * FLOOR * _sizes(field, x0, t, signal)
-        while done < len(edges) - 1 and len(live):
-            path = picard.cross(x, done, atol)
-            begin, done = float(edges[done]), done + (len(path.edges) - 1 if path else 1)
-            end = float(edges[done])
-            low, high = elapsed.searchsorted((begin, end), side="right")
-            times = np.concatenate([[begin], elapsed[low:high], [] if elapsed[high - 1] == end else [end]])
-            if path:
-                piece = path(times)
-            else:
-                # LSODA refuses an output within rounding of the start, as when samples and `t` differ in a last bit.
-                times = np.r_[0.0, np.maximum(times[1:] - begin, 1e-15 * end)]
-                piece, stop = integrate(course.rates(field, begin, end), x, times, atol, effort)
-                reached[live] = begin + stop
-            values[live, low:high], going = piece[:, 1 : 1 + high - low], np.isinf(reached[live])
-            live, x, atol = live[going], piece[going, -1], atol[going]
-    return values[:, order] if len(elapsed) < len(t) else values, course.time(reached)
-
-
-def _sizes(field: Field, x0: np.ndarray, t: np.ndarray, signal: Signal | None) -> np.ndarray:
-    """Each state's size: its start or, from zero, how far it moves in the time that the others take to change."""
-    size = np.abs(x0.T)
-    u = None if signal is None else np.nanmax(np.abs(signal.values), axis=0)[:, None] + np.zeros(len(x0))
-    for _ in range(min(len(size), 8) if not size.all() else 0):
-        speed = np.fmax(*(np.abs(field(np.full(len(x0), time), size, u)) for time in (t[0], t.mean())))
-        duration = np.fmin(abs(t[-1] - t[0]), np.where(size > 0, size / speed, np.inf).min(axis=0))
-        size = np.where(size > 0, size, np.nan_to_num(duration * speed, posinf=0.0))
-    fallback = np.where(size > 0, size, np.inf).min(axis=0)
-    size = np.where(size > 0, size, np.where(np.isfinite(fallback), fallback, DEPTH)).T
-    return np.maximum(size * np.where(getattr(field, "proportional", False), DEPTH, 1.0), 1e-250)
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:

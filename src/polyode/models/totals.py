@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 
 from polyode.data.names import quote
 from polyode.errors import InputError
-from polyode.models.model import Variables
+from polyode.models.model import Model
 from polyode.models.variables import read
 from polyode.symbolic.expansion import expand
 
@@ -17,16 +17,16 @@ MAX_SUBSETS = 200_000  # of states, tried for a balance: three totals over forty
 ROUNDING = 1e-10
 
 
-def read_totals(texts: Sequence[str], variables: Variables) -> Float[np.ndarray, "total state"]:
-    weights = np.zeros((len(texts), len(variables.states)))
+def read_totals(texts: Sequence[str], model: Model) -> Float[np.ndarray, "total state"]:
+    weights = np.zeros((len(texts), len(model.states)))
     for row, text in zip(weights, texts):
-        total = read(text, variables)
-        polynomial = expand(total, variables.symbols, total.free_symbols)
+        total = read(text, model)
+        polynomial = expand(total, list(model.variables), total.free_symbols)
         if not polynomial or any(len(monomial) != 1 or monomial[0] >= len(row) for monomial in polynomial):
             raise InputError(f'The total {quote(text)} must be a weighted sum of states, such as "a + 2*b".')
         for (state,), weight in polynomial.items():
             row[state] = float(weight)
-        if row[list(variables.rate_of)].any():
+        if row[list(model.rate_of)].any():
             raise InputError(f"""At order 2, the total {quote(text)} must be a sum of rates, such as "x' + y'".""")
         row /= np.abs(row).max()
     return weights

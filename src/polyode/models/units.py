@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from polyode.data.trajectories import Trajectories
-from polyode.models.model import Variables
+from polyode.models.model import Model
+from polyode.models.variables import known_starts
 from polyode.symbolic import evaluator
 
 
@@ -18,31 +19,31 @@ class Units:
     inputs: Float[np.ndarray, " input"]
     features: Float[np.ndarray, " feature"]
     time: float
+    span: float  # the right-hand side times this is the change in one unit of scaled time
 
     @classmethod
-    def of(cls, data: Trajectories, variables: Variables) -> "Units":
+    def of(cls, data: Trajectories, model: Model) -> "Units":
         t, x = np.concatenate(data.times), np.concatenate(data.values)
         run = np.repeat(np.arange(len(data)), [len(times) for times in data.times])
-        steps = np.diff(t)[np.diff(run) == 0]
-        time = float(np.median(steps[steps > 0]))
+        time, span = model.transition.time_units(data.steps)
         measured = root_mean_square(x)
-        if variables.rate_of:
+        if model.rate_of:
             hidden = np.nanstd(x / measured, axis=0) * measured / (time * time_scale(x / measured, run))
-            hidden = hidden[list(variables.rate_of)]
+            hidden = hidden[list(model.rate_of)]
         else:
-            hidden = root_mean_square(variables.starts[:, len(measured) :], np.exp(np.log(measured).mean()))
-        u = np.concatenate([signal.values for signal in data.inputs]) if variables.inputs else np.empty((0, 0))
-        features = np.ones(len(variables.features))
-        if variables.features:
-            named = {variables.time: t, **dict(zip(variables.states, [*x.T, *hidden]))}
-            if variables.inputs:
+            hidden = root_mean_square(known_starts(model, data)[:, len(measured) :], np.exp(np.log(measured).mean()))
+        u = np.concatenate([signal.values for signal in data.inputs]) if model.inputs else np.empty((0, 0))
+        features = np.ones(len(model.features))
+        if model.features:
+            named = {model.time: t, **dict(zip(model.states, [*x.T, *hidden]))}
+            if model.inputs:
                 at_rows = np.concatenate([signal(times) for signal, times in zip(data.inputs, data.times)])
-                named |= zip(variables.inputs, at_rows.T)
-            for k, feature in enumerate(variables.features):
+                named |= zip(model.inputs, at_rows.T)
+            for k, feature in enumerate(model.features):
                 if all(symbol.name in named for symbol in feature.free_symbols):  # others hold unknown constants
                     with np.errstate(all="ignore"):
                         features[k] = root_mean_square(np.reshape(evaluator(feature, np)(named), (-1, 1)))[0]
-        return cls(np.r_[measured, hidden], root_mean_square(u), features, time)
+        return cls(np.r_[measured, hidden], root_mean_square(u), features, time, span)
 
     @property
     def variables(self) -> Float[np.ndarray, " variable"]:
@@ -50,7 +51,7 @@ class Units:
 
     def coefficients(self, exponents: Int[np.ndarray, "monomial variable"]) -> Float[np.ndarray, "state monomial"]:
         """What a scaled coefficient is multiplied by to give the user's."""
-        return np.exp(np.log(self.states / self.time)[:, None] - exponents @ np.log(self.variables))
+        return np.exp(np.log(self.states / self.span)[:, None] - exponents @ np.log(self.variables))
 
 
 def root_mean_square(x: Float[np.ndarray, "row column"], default: float = 1.0) -> Float[np.ndarray, " column"]:

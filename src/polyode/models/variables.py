@@ -6,54 +6,57 @@ import numpy as np
 import sympy
 from jaxtyping import Float
 
-from polyode.data.names import as_list, check_distinct, quote, unknown
+from polyode.data.names import check_distinct, quote, unknown
 from polyode.data.trajectories import Trajectories
 from polyode.errors import InputError
-from polyode.models.model import Variables
+from polyode.models.model import Model
+from polyode.models.simulation import known_start
 from polyode.symbolic import evaluator, parse, unparse
 
 
-def names_in(variables: Variables) -> tuple[str, ...]:
-    """What an expression may mention. Time goes by its own name, and by `t` if that is free."""
-    return tuple(dict.fromkeys((*variables.states, *variables.inputs, variables.time, "t")))
+def names_in(model: Model) -> tuple[str, ...]:
+    """What an expression may mention besides constants. Time goes by its own name, and by `t` if that is free."""
+    return tuple(dict.fromkeys((*model.states, *model.inputs, model.time, "t")))
 
 
-def read(text: str, variables: Variables, free: bool = False) -> sympy.Expr:
-    expr = parse(text, names_in(variables), free)
-    if "t" in variables.states + variables.inputs:
+def read(text: str, model: Model, free: bool = False, more: Sequence[str] = ()) -> sympy.Expr:
+    """If `free`, an unknown name is a constant. `more` are further names to accept."""
+    expr = parse(text, (*names_in(model), *model.constants, *more), free)
+    if "t" in model.states + model.inputs:
         return expr
-    return expr.xreplace({sympy.Symbol("t"): sympy.Symbol(variables.time)})
+    return expr.xreplace({sympy.Symbol("t"): sympy.Symbol(model.time)})
 
 
-def featureless(data: Trajectories, hidden: Sequence[str], starts: Mapping[str, float | str]) -> Variables:
-    """The states, with these unmeasured ones, and the inputs."""
+def empty_model(data: Trajectories, hidden: Sequence[str], starts: Mapping[str, float | str]) -> Model:
+    """The data's states and inputs, with these unmeasured states, and no terms."""
     states = (*data.names, *hidden)
     check_distinct((*states, *data.input_names, data.time_name))
-    known = np.full((len(data), len(states)), np.nan)
     for name, start in starts.items():
         if name not in states:
             raise InputError("In the prior's starts: " + unknown("state", name, states))
-        if not isinstance(start, str):
-            known[:, states.index(name)] = start
-        elif start in data.input_names:
-            column = data.input_names.index(start)
-            known[:, states.index(name)] = [u(t[:1])[0, column] for u, t in zip(data.inputs, data.times)]
-        else:
+        if isinstance(start, str) and start not in data.input_names:
             fix = unknown("input", start, data.input_names)
             raise InputError(f"{quote(name)} starts at a number or at an input, so list its column as one. {fix}")
     rates = [states.index(name[:-1]) for name in hidden if name[-1] == "'" and name[:-1] in data.names]
-    rate_of = tuple(rates) if len(rates) == len(hidden) else ()
-    return Variables(states, data.input_names, (), data.time_name, known, rate_of, dict(starts))
+    return Model(
+        states,
+        np.zeros((0, len(states + data.input_names)), dtype=int),
+        np.zeros((len(states), 0)),
+        data.input_names,
+        data.inputs[0].interpolation if data.inputs else (),
+        time=data.time_name,
+        time_unit=data.time_unit,
+        hidden=len(hidden),
+        rate_of=tuple(rates) if len(rates) == len(hidden) else (),
+        known_starts=dict(starts),
+    )
 
 
-def read_features(texts: Sequence[str], variables: Variables, data: Trajectories) -> tuple[sympy.Expr, ...]:
-    """Each feature once, without those that are variables already."""
-    features = [read(text, variables) for text in as_list(texts)]
-    for text, feature in zip(as_list(texts), features):
-        if feature.is_number:
-            raise InputError(f"The feature {quote(text)} is a constant. Every model has the constant term already.")
-    features += [sympy.Symbol(variables.time)] * data.time_is_input
-    return tuple(feature for feature in dict.fromkeys(features) if feature not in variables.symbols)
+def known_starts(model: Model, data: Trajectories) -> Float[np.ndarray, "trajectory state"]:
+    """NaN where a start is not known."""
+    if not model.known_starts:
+        return np.full((len(data), len(model.states)), np.nan)
+    return np.array([known_start(model, t[0], u) for t, u in zip(data.times, data.inputs or [None] * len(data))])
 
 
 def on_data(expressions: Sequence[sympy.Expr], data: Trajectories) -> Float[np.ndarray, "row expression"]:

@@ -9,10 +9,11 @@ from jaxtyping import Float
 from polyode.data.signals import Signal
 from polyode.errors import InputError
 from polyode.models.field import NumpyField
-from polyode.models.simulation import as_inputs, as_times, solve
+from polyode.models.model import Model
+from polyode.models.simulation import as_inputs, as_times
 from polyode.results.equations import Equations
 from polyode.results.text import LEVEL
-from polyode.solvers.adaptive.inputs import RESTART, knots
+from polyode.solvers.adaptive.inputs import RESTART, Field, knots
 from polyode.solvers.adaptive.integration import RUNAWAY, Effort
 
 DRAWS = 200  # in mirrored pairs; five then lie beyond each edge of the band
@@ -30,7 +31,7 @@ class Forecast:
 
 def forecast(equations: Equations, t: Any, u: Any = None, seed: int = 0) -> Forecast:
     """From the fitted state at the end of the first trajectory, at later times `t`."""
-    if equations.span is None or equations.ends is None or equations.static:
+    if equations.span is None or equations.ends is None:
         raise InputError("This model has no fitted last state to go on from. Use simulate(x0, t).")
     t, end = as_times(t), equations.span[1]
     if t[0] < end or t[-1] < t[0]:
@@ -55,7 +56,7 @@ def band(
     covariance = np.pad(equations.covariance, (0, len(mean) - len(equations.covariance)))
     draws = np.roll(mean + _deviations(covariance, equations.freedom, seed), states, axis=1)
     effort = Effort(1e-7, 200_000 + RESTART * len(knots(signal)), RUNAWAY * max(size, np.abs(mean).max()))
-    values = solve(NumpyField(_with_estimates_as_states(equations)), draws, t, signal, effort)[0][..., :states]
+    values = equations.transition.solve(_with_estimates_as_states(equations), draws, t, signal, effort)[0][..., :states]
     tail = int(DRAWS * (1 - LEVEL) / 2)
     last = values[np.arange(DRAWS), np.isfinite(values[..., 0]).sum(axis=1) - 1, None]
     values = np.where(np.isnan(values), np.copysign(np.inf, last - values[:, :1]), values)
@@ -77,7 +78,7 @@ def _deviations(covariance: np.ndarray, freedom: float, seed: int) -> Float[np.n
     return np.r_[deviations, -deviations]
 
 
-def _with_estimates_as_states(equations: Equations) -> Equations:
+def _with_estimates_as_states(equations: Equations) -> Field:
     """The same system, with each coefficient and constant as a state that never changes: a draw is then a start."""
     rows, columns = np.nonzero(equations.coefficients)
     states, terms, constants = len(equations.states), len(rows), len(equations.constants)
@@ -86,4 +87,13 @@ def _with_estimates_as_states(equations: Equations) -> Equations:
     coefficients = np.zeros((len(names), terms))
     coefficients[rows, np.arange(terms)] = 1
     exponents = np.hstack([before, np.eye(terms, terms + constants, dtype=int), after])
-    return Equations(names, exponents, coefficients, equations.inputs, features=equations.features, time=equations.time)
+    kept = (
+        np.eye(len(names), len(names) + after.shape[1], dtype=int)[states:]
+        if equations.transition.carry
+        else exponents[:0]
+    )
+    coefficients = np.c_[coefficients, equations.transition.carry * kept[:, : len(names)].T]
+    features, time = equations.features, equations.time
+    return NumpyField(
+        Model(names, np.r_[exponents, kept], coefficients, equations.inputs, features=features, time=time)
+    )

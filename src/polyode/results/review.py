@@ -7,7 +7,6 @@ import numpy as np
 
 from polyode.data.trajectories import Trajectories
 from polyode.models.field import NumpyField
-from polyode.models.simulation import solve
 from polyode.results.equations import Doubt, Equations
 from polyode.results.notation import digits
 from polyode.results.scoring import Score, score
@@ -22,14 +21,14 @@ def review(equations: Equations, data: Trajectories) -> Equations:
     """Adds the span of the data, and a doubt if the forecast blows up within as long again."""
     first, last = data.times[0][[0, -1]].tolist()
     equations = replace(equations, span=(first, last))
-    if equations.static or equations.ends is None:
+    if equations.ends is None:
         return equations
     t, start = np.array([last, 2 * last - first]), equations.ends[:1]
     size = max(np.nanmax(np.abs(data.values[0]), initial=0), np.abs(start).max()) or 1.0
     field, signal = NumpyField(equations), data.inputs[0] if data.inputs else None
     for evaluations, growth in LOOKS:
         effort = Effort(1e-4, evaluations, min(growth * size, Effort.bound))
-        _, reached = solve(field, start, t, signal, effort)
+        _, reached = equations.transition.solve(field, start, t, signal, effort)
         if np.isinf(reached[0]) or effort.exhausted:
             return equations
     when = digits(reached[0], abs(reached[0] - last) / 20)

@@ -11,7 +11,7 @@ from scipy import fft
 from polyode.data.trajectories import Trajectories
 from polyode.errors import InputError
 from polyode.models.simulation import known_start
-from polyode.results.starts import Record, Simulator, follow, from_best_start
+from polyode.results.starts import Record, Simulator, from_best_start
 from polyode.solvers.adaptive.inputs import knots
 
 # Limits that keep scoring to seconds. A memory is the time in which the data's autocorrelation halves.
@@ -50,8 +50,6 @@ class Score:
     @cached_property
     def window_error(self) -> float:
         """Over short windows, each from its own fitted start: a right model of a chaotic system stays close there."""
-        if getattr(self.model, "static", False):
-            return self.error
         windows = [(run, *rows) for run in self.runs for rows in _windows(run.record, len(self.model.states))]
         runs = []
         for run, first, last in (windows[k] for k in spaced(len(windows), WINDOWS)):
@@ -68,9 +66,6 @@ def score(model: Simulator, data: Trajectories, like: Score | None = None) -> Sc
     """
     starts, runs = getattr(model, "starts", None), []
     for i, record in [(run.index, run.record) for run in like.runs] if like else _records(model, data):
-        if getattr(model, "static", False):
-            runs.append(Run(i, record, follow(model, np.zeros((1, len(record.spread))), record)[0]))
-            continue
         known = known_start(model, record.times[0], record.signal)
         known[np.flatnonzero(data.absent[i])] = 0.0
         if data.errors is not None:
@@ -89,7 +84,7 @@ def _records(model: Simulator, data: Trajectories) -> Iterator[tuple[int, Record
     for i in chosen:
         signal = data.inputs[i] if data.inputs else None
         record = Record(data.times[i], data.values[i], signal, spread, _autocorrelation_time(data.values[i]))
-        yield i, record if getattr(model, "static", False) else _affordable(record, len(chosen))
+        yield i, _affordable(record, len(chosen))
 
 
 def spaced(count: int, most: int) -> np.ndarray:

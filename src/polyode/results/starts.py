@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,10 +12,12 @@ from jaxtyping import Float
 from polyode.data.signals import Signal
 from polyode.errors import DoubtWarning
 from polyode.models.field import NumpyField
-from polyode.models.simulation import solve
-from polyode.results.equations import Equations
+from polyode.models.model import Model
+from polyode.models.transitions import Transition
 from polyode.solvers.adaptive.inputs import RESTART, knots
 from polyode.solvers.adaptive.integration import RUNAWAY, Effort
+from polyode.solvers.least_squares import damping_for, least_squares
+from polyode.solvers.levenberg_marquardt import levenberg_marquardt
 
 NUDGE = 1e-6  # of a state's size, for derivatives by differences
 CHAOS = 0.1  # once a nudge grows to this share of the data's spread, a longer record cannot refine the start
@@ -39,6 +42,9 @@ class Simulator(Protocol):
 
     @property
     def inputs(self) -> tuple[str, ...]: ...
+
+    @property
+    def transition(self) -> Transition: ...
 
     def rates(self, x: Any, u: Any = None, t: Any = 0.0) -> np.ndarray: ...
 
@@ -83,7 +89,7 @@ def follow(
     model: Simulator, x0: Float[np.ndarray, "start state"], record: Record, together: bool = False
 ) -> Float[np.ndarray, "start time state"]:
     """Simulates over a record's times, with an effort in proportion to what the record shows. Fails in silence."""
-    if not isinstance(model, Equations) or model.static:
+    if not isinstance(model, Model):
         with warnings.catch_warnings(action="ignore", category=DoubtWarning):
             return np.reshape(model.simulate(x0, record.times, record.signal), (-1, len(record.times), x0.shape[1]))
     size = max(np.nanmax(np.abs(record.values), initial=0), record.spread.max(), np.abs(x0).max())
@@ -91,7 +97,7 @@ def follow(
     evaluations = 50_000 + 2000 * len(record.times) // record.autocorrelation_time + RESTART * restarts
     bound = np.inf if model.hidden else RUNAWAY * size  # hidden states have units of their own
     effort = Effort(1e-10, evaluations, min(bound, Effort.bound), together)
-    return solve(NumpyField(model), x0, record.times, record.signal, effort)[0]
+    return model.transition.solve(NumpyField(model), x0, record.times, record.signal, effort)[0]
 
 
 def from_best_start(
@@ -118,7 +124,7 @@ def from_best_start(
         if best and (best.final or (long and best.cost > LOST * len(best.simulated) * len(record.spread))):
             return _best_of(model, record, starts).simulated
         start = starts[0] if len(starts) == 1 or (best and long) else _best_of(model, part, starts).start
-        best = _gauss_newton(model, part, start, free, REFINEMENTS if best and long else ITERATIONS)
+        best = _refined(model, part, start, free, REFINEMENTS if best and long else ITERATIONS)
         if best.cost == np.inf and len(part.times) == length:  # what blows up within a part does so in the whole
             return np.pad(best.simulated, ((0, len(record.times) - length), (0, 0)), constant_values=np.nan)
     assert best is not None
@@ -131,44 +137,67 @@ def _best_of(model: Simulator, record: Record, starts: Float[np.ndarray, "start 
     return Trial(simulated[costs.argmin()], float(costs.min()))
 
 
-def _gauss_newton(
-    model: Simulator, record: Record, x: np.ndarray, free: np.ndarray, iterations: int, retreat: bool = True
-) -> Trial:
+@dataclass(frozen=True)
+class _Start:
+    """A start, linearised by differences."""
+
+    model: Simulator
+    record: Record
+    sizes: Float[np.ndarray, " state"]
+    free: np.ndarray
+    x: Float[np.ndarray, " state"]
+
+    @cached_property
+    def nudges(self) -> Float[np.ndarray, "free state"]:
+        return np.diag(NUDGE * np.maximum(np.abs(self.x), 1e-3 * self.sizes))[self.free]
+
+    @cached_property
+    def simulated(self) -> Float[np.ndarray, "1+free time state"]:
+        return follow(self.model, np.vstack([self.x, self.x + self.nudges]), self.record, together=True)
+
+    @cached_property
+    def cost(self) -> float:
+        return float(self.record.cost(self.simulated[0]))
+
+    @cached_property
+    def linear(self) -> tuple[np.ndarray, np.ndarray]:
+        residuals = self.record.residuals(self.simulated).reshape(len(self.simulated), -1)
+        return (residuals[1:] - residuals[0]).T, -residuals[0]
+
+    @property
+    def chaotic(self) -> bool:
+        return not np.abs(self.linear[0]).max() < CHAOS * max(1, np.abs(self.linear[1]).max())
+
+    def step(self, share: float) -> tuple[np.ndarray, float]:
+        """With its predicted gain. Differences are too rough for a damping under NUDGE² or so."""
+        design, target = self.linear
+        step = least_squares(design, target, max(damping_for(design, target, share), 100 * NUDGE**2))
+        return step @ self.nudges, self.cost - float(np.square(design @ step - target).sum())
+
+    @property
+    def remaining(self) -> float:
+        """As a share of the cost, or of rounding error."""
+        return 0.0 if self.chaotic else self.step(1.0)[1] / max(self.cost, 1e-15 * len(self.linear[1]))
+
+    def trial(self, share: float) -> tuple["_Start", float]:
+        step, expected = self.step(share)
+        moved = replace(self, x=self.x + step)
+        return moved, (self.cost - moved.cost) / max(expected, 1e-300)
+
+
+def _refined(model: Simulator, record: Record, x: np.ndarray, free: np.ndarray, iterations: int) -> Trial:
     """The best start near `x`."""
-    sizes, best, step, failures = record.spread, None, np.zeros(len(x)), 0
+    sizes = record.spread
     if model.hidden:
         early = follow(model, x[None], record.rows(0, EARLY * record.autocorrelation_time))
         reach = np.nan_to_num(np.abs(early[0, :, len(sizes) :])).max(axis=0)
         sizes = np.r_[sizes, np.where(reach > 0, reach, sizes.mean())]
-    for _ in range(iterations):
-        x = best.start + step if best else x
-        nudges = np.diag(NUDGE * np.maximum(np.abs(x), 1e-3 * sizes))[free]
-        simulated = follow(model, np.vstack([x, x + nudges]), record, together=True)
-        trial = Trial(simulated[0], float(record.cost(simulated[0])))
-        if best and not trial.cost < best.cost:
-            step, failures = step / 4, failures + 1
-            if failures > 3:
-                break
-            continue
-        best = trial
-        if trial.cost == np.inf:
-            # The guess blows up. What it simulated until then may still show a start that does not.
-            if retreat and (alive := int(np.isfinite(trial.simulated[:, 0]).sum())) > 1:
-                step = _gauss_newton(model, record.rows(0, alive), x, free, iterations, retreat=False).start - x
-            if step.any():
-                continue
-            break
-        residuals = record.residuals(simulated).reshape(len(simulated), -1)
-        jacobian = (residuals[1:] - residuals[0]).T
-        if not np.abs(jacobian).max() < CHAOS * max(1, np.abs(residuals[0]).max()):
-            return trial._replace(final=True)
-        apart = np.abs((simulated[1:] - simulated[0]) / sizes)
-        best = trial._replace(final=bool(apart[:, -1].max() < FORGOTTEN * apart.max(axis=(1, 2)).min()))
-        norms = np.linalg.norm(jacobian, axis=0)
-        jacobian /= np.where(norms > 0, norms, 1)
-        move = np.linalg.lstsq(jacobian, -residuals[0], rcond=1e-5)[0]
-        if np.square(jacobian @ move).sum() < max(GAIN * trial.cost, 1e-18 * len(jacobian)):
-            break
-        step = move / np.where(norms > 0, norms, 1) @ nudges
-    assert best is not None
-    return best
+    start = _Start(model, record, sizes, free, x)
+    if start.cost == np.inf and (alive := int(np.isfinite(start.simulated[0, :, 0]).sum())) > 1:
+        # The guess blows up. What it simulated until then may still show a start that does not.
+        early_start = levenberg_marquardt(replace(start, record=record.rows(0, alive)), GAIN, iterations)
+        start = replace(start, x=early_start.x) if (early_start.x != x).any() else start
+    best = levenberg_marquardt(start, GAIN, iterations)
+    apart = np.abs((best.simulated[1:] - best.simulated[0]) / sizes)
+    forgotten = apart[:, -1].max() < FORGOTTEN * apart.max(axis=(1, 2)).min()
+    return Trial(best.simulated[0], best.cost, best.cost < np.inf and bool(best.chaotic or forgotten))

@@ -76,9 +76,9 @@ def _estimate(equations: Equations, value: float, std: float, precision: int | N
 
 def _left_sides(equations: Equations, notation: Plain) -> dict[int, str]:
     """By state. At order 2, x'' stands for the rate of x', and the equation that defines x' goes unsaid."""
-    if equations.static:
-        return {i: notation.name(state) for i, state in enumerate(equations.states)}
-    left = {i: notation.derivative(state, equations.time) for i, state in enumerate(equations.states)}
+    left = {
+        i: equations.transition.left_side(notation, state, equations.time) for i, state in enumerate(equations.states)
+    }
     for velocity, position in enumerate(equations.rate_of, equations.measured):
         left.pop(position, None)
         left[velocity] = notation.name(equations.states[position]) + "''"

@@ -21,9 +21,9 @@ CONFIRMATIONS = 2  # further starts that must lead to the same model before the 
 
 def search_agenda(problem: Problem) -> tuple[Task, ...]:
     """Starts in order of promise, each followed by a look at higher degrees."""
-    family, top = problem.library, int(problem.library.library.order.max(initial=0))
+    terms, top = problem.terms, int(problem.terms.unknowns.degree.max(initial=0))
     starts = _starts(problem, top, plain=False)
-    if family.featured.any() and not family.featured.all():
+    if terms.featured.any() and not terms.featured.all():
         # Features mimic powers closely, and among so many a polynomial model is easily missed.
         starts[1:1] = _starts(problem, min(top, FIRST_DEGREE), plain=True)[:4]
     if (problem.smooth.level > CLEAR * problem.spread).any():
@@ -34,7 +34,7 @@ def search_agenda(problem: Problem) -> tuple[Task, ...]:
 
 
 def _starts(problem: Problem, top: int, plain: bool) -> list[Task]:
-    sizes = [len(problem.library.up_to(degree, plain)) for degree in range(min(top, LAST_START) + 1)]
+    sizes = [len(problem.terms.up_to(degree, plain)) for degree in range(min(top, LAST_START) + 1)]
     first = min(top, FIRST_DEGREE)
     while first > 2 and sizes[first] > WORKING_SET:
         first -= 1
@@ -58,17 +58,17 @@ def worth_starting(problem: Problem, best: Incumbent, start: Task) -> bool:
         spared = start.kind != "dense start" or degree >= FIRST_DEGREE
         confirmed = spared and _is_faint(problem, best.fit) and best.confirmations >= CONFIRMATIONS
         return not confirmed and degree <= reach(problem, best.fit)
-    used = problem.library.degree(best.fit.active)
+    used = problem.terms.degree(best.fit.active)
     settled = (is_explained(problem, best.fit) and not best.rivalled) or best.confirmations >= CONFIRMATIONS
     return not settled and min(used, 2) <= degree <= max(used, FIRST_DEGREE)
 
 
 def reach(problem: Problem, fit: Fit) -> int:
     """The highest degree worth searching from this fit."""
-    library = problem.library.library
-    if not library.open_degree:
-        return int(library.order.max(initial=0))
-    return max(problem.library.degree(fit.active) + REACH, FIRST_DEGREE)
+    unknowns = problem.terms.unknowns
+    if not unknowns.open_degree:
+        return int(unknowns.degree.max(initial=0))
+    return max(problem.terms.degree(fit.active) + REACH, FIRST_DEGREE)
 
 
 def is_white(fit: Fit) -> bool:

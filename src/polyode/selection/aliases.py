@@ -16,7 +16,7 @@ def aliased_model(near: Neighbourhood) -> Subset:
     The penalty of a term would put it far behind, but simplicity is all that speaks against it. Two columns can
     replace one of the model's if what they have outside the model's span is parallel.
     """
-    problem, design, target = near.point.problem, near.selection.design, near.target
+    problem, design, target = near.point.problem, near.selection.design, near.selection.target
     own, degree = near.places(near.point.fit.active), near.selection.scoring.degree
     others = np.setdiff1d(np.flatnonzero(degree <= degree[own].max(initial=-1)), own)
     if not len(others) or len(own) + 2 >= min(len(target), problem.count):
@@ -31,7 +31,7 @@ def aliased_model(near: Neighbourhood) -> Subset:
 
     def squares(columns: np.ndarray) -> float:
         theta = np.linalg.lstsq(design[:, columns], target)[0]
-        wrong_sign = (theta * problem.family.signs[near.columns[columns]] < 0).any()
+        wrong_sign = (theta * problem.terms.unknowns.signs[near.columns[columns]] < 0).any()
         return np.inf if wrong_sign else np.sum((design[:, columns] @ theta - target) ** 2)
 
     least, inverse = squares(own), np.linalg.pinv(design[:, own])
@@ -44,7 +44,7 @@ def aliased_model(near: Neighbourhood) -> Subset:
             rival = np.sort(np.r_[np.delete(own, j), added])
             loss, subset = squares(rival), near.columns[rival]
             gap = np.diff(near.selection.scoring.misfit(np.array([least, loss])))[0]
-            allowed = all(np.isin(group, subset).any() for group in problem.library.library.required)
+            allowed = all(np.isin(group, subset).any() for group in problem.terms.unknowns.required)
             if allowed and gap < EQUAL and loss - least < TRADED * explained[j]:
                 return tuple(subset.tolist())
     return ()

@@ -11,9 +11,9 @@ from polyode.inference.elimination import Reduction
 from polyode.inference.gauss_newton import Fit
 from polyode.inference.noise import NoiseModel
 from polyode.inference.problem import Problem
-from polyode.solvers.least_squares import least_squares
-from polyode.solvers.subsets.moves import Scoring
-from polyode.terms.parametrisation import Columns
+from polyode.solvers.least_squares import least_squares, projected
+from polyode.solvers.subsets.moves import Scoring, Selection
+from polyode.terms.scaled import Columns
 
 EFFECT = 0.01  # a term that belongs is expected to move a state by at least about this share of its spread
 # For having any term at all and, where the degree is open, for reaching the higher ones: odds of 20 to 1, or 7 to 1.
@@ -36,7 +36,7 @@ class Criterion:
     def of(cls, problem: Problem, fit: Fit, inflation: float = 1.0) -> "Criterion":
         """A term's penalty is its Occam factor: log n as in BIC, and more when the noise is far below any real term."""
         noise = fit.noise
-        most = problem.count / max(FEWEST, FEWEST_PER_TERM * max(len(fit.active), len(noise.level)))
+        most = problem.count / max(FEWEST, FEWEST_PER_TERM * max(len(fit.theta), len(noise.level)))
         inflation = max(min(inflation, most), 1.0)
         return cls(np.log(problem.count + 1) + np.log1p(signal_to_noise(problem, noise) ** 2), inflation)
 
@@ -58,31 +58,40 @@ class Criterion:
         A monomial is paid for once, however many equations use it. Its penalty is that of naming it among those of
         its degree, and rises with the degree. Each term then pays for naming its equation or reaction.
         """
-        family, library = problem.library, problem.library.library
-        monomials, first = np.unique(family.monomial[columns], return_index=True)
-        order = library.order[columns[first]]
-        groups = [family.monomial[columns, None] == monomials, *(np.isin(columns, g) for g in library.required)]
-        by_group = np.r_[2 * np.log(family.peers[order]) + order, np.full(len(library.required), -REQUIRED)]
-        steps = DEGREE_PENALTIES if library.open_degree else {0: DEGREE_PENALTIES[0]}
-        groups.append(library.exponents[family.monomial[columns]].sum(axis=1, keepdims=True) >= list(steps))
+        terms, unknowns, exponents = problem.terms, problem.terms.unknowns, problem.model.exponents
+        monomials, first = np.unique(terms.monomial[columns], return_index=True)
+        order = unknowns.degree[columns[first]]
+        groups = [terms.monomial[columns, None] == monomials, *(np.isin(columns, g) for g in unknowns.required)]
+        by_group = np.r_[2 * np.log(terms.peers[order]) + order, np.full(len(unknowns.required), -REQUIRED)]
+        steps = DEGREE_PENALTIES if unknowns.open_degree else {0: DEGREE_PENALTIES[0]}
+        groups.append(exponents[terms.monomial[columns]].sum(axis=1, keepdims=True) >= list(steps))
         by_group = np.r_[by_group, list(steps.values())]
-        by_column = self.per_term + 2 * np.log(family.sharers[family.monomial[columns]])
-        by_column += 2 * np.log(max(family.peers[:3].sum() / SMALL_LIBRARY, 1))
-        if library.reactions:  # of reactions that fit alike, the one that moves fewer molecules
-            by_column += 0.1 * np.abs(family.bulk[columns] - 2)
+        for users in terms.users_of_constants:  # a constant inside a feature is one more parameter
+            groups.append(users[columns])
+            by_group = np.r_[by_group, self.per_term]
+        by_column = self.per_term + 2 * np.log(terms.sharers[terms.monomial[columns]])
+        by_column += 2 * np.log(max(terms.peers[:3].sum() / SMALL_LIBRARY, 1))
+        if unknowns.reactions:  # of reactions that fit alike, the one that moves fewer molecules
+            by_column += 0.1 * np.abs(np.abs(unknowns.direction[columns]).sum(axis=1) - 2)
         # k terms leave n - k degrees of freedom, so each further one gains n / (n - k) times its due by chance.
         k, count = np.arange(len(columns) + 2), count or problem.count
-        by_size = np.where(k < max(count, len(library.required) + 1), count / np.maximum(count - k - 1, 0.5), np.inf)
+        by_size = np.where(k < max(count, len(unknowns.required) + 1), count / np.maximum(count - k - 1, 0.5), np.inf)
         return Scoring(
             lambda squares: self.discounted(problem, deviance(squares)),
             by_size,
-            REQUIRED * len(library.required),
+            REQUIRED * len(unknowns.required),
             by_column,
             np.column_stack(groups).astype(float),
             by_group,
-            family.signs[columns],
-            library.order[columns],
+            unknowns.signs[columns],
+            unknowns.degree[columns],
         )
+
+
+def selection_of(problem: Problem, design: np.ndarray, target: np.ndarray, scoring: Scoring) -> Selection:
+    """The choice among the candidates, once the constants, whose columns come last, have explained what they can."""
+    held = np.arange(design.shape[1]) >= len(scoring.by_column)
+    return Selection.of(*projected(design[:, ~held], target, design[:, held]), scoring)
 
 
 def signal_to_noise(problem: Problem, noise: NoiseModel) -> float:

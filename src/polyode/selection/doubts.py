@@ -9,7 +9,6 @@ from polyode.results.notation import PLAIN
 from polyode.selection.state import Incumbent
 from polyode.solvers.subsets.moves import Subset
 from polyode.solvers.subsets.search import NEAR
-from polyode.terms.parametrisation import LibraryFamily
 
 SURE = 0.9  # a chosen term less probable than this is in doubt
 POSSIBLE = 0.3  # and so is the absence of one more probable than this
@@ -23,8 +22,8 @@ NAMED = 4  # terms in one message
 
 def probabilities(problem: Problem, best: Incumbent) -> Float[np.ndarray, "state monomial"]:
     """That each term belongs: the posterior mass of the models that have it, among those the search met."""
-    if not isinstance(problem.family, LibraryFamily):
-        return (problem.family.coefficients(best.fit.active, best.fit.theta) != 0).astype(float)
+    if not problem.terms.searched:
+        return (problem.terms.coefficients(best.fit.active, best.fit.theta) != 0).astype(float)
     own = best.ranked[best.fit.subset]
     # The chosen model beat every rival that was refitted, so a better linear score is no better than a tie.
     odds = {subset: np.exp(min(own - score, 0) / 2) for subset, score in best.ranked.items() if score < own + 2 * NEAR}
@@ -48,8 +47,8 @@ def _no_terms(equations: Equations) -> str:
     if equations.size > len(equations.rate_of):
         return ""
     return (
-        "No dynamics were found: the data cannot be told from noise, and the equations have no terms. "
-        "If the states change faster than the sampling, sample more often."
+        "No dynamics were found, so the equations have no terms. If the states change faster than the sampling, "
+        "sample more often. Otherwise a state or an input may be missing (for an oscillating signal, try order=2)."
     )
 
 
@@ -63,7 +62,7 @@ def _unexplained(problem: Problem, best: Incumbent, equations: Equations) -> str
         miss = (noise.total / problem.spread)[own].max() if noise.deterministic else np.inf
     degrees = problem.model.exponents.sum(axis=1)
     used = degrees[equations.coefficients.any(axis=0)].max(initial=0)
-    given = not isinstance(problem.family, LibraryFamily)
+    given = not problem.terms.searched
     limit = SERIES if used >= min(degrees.max(), 4) and not given else VISIBLE
     if miss < np.inf and (best.criterion.inflation < SYSTEMATIC or miss < limit):
         return ""
@@ -138,10 +137,12 @@ def _unidentified(equations: Equations) -> str:
 
 
 def _terms(problem: Problem, subset: Subset) -> Bool[np.ndarray, "state monomial"]:
-    family, active = problem.library, list(subset)
-    terms = family.offset != 0
-    np.logical_or.at(terms.T, family.monomial[active], family.direction[active] != 0)
-    return terms
+    terms, active = problem.terms, list(subset)
+    present = terms.offset != 0
+    for place in terms.formulas:
+        present[place] = True
+    np.logical_or.at(present.T, terms.monomial[active], terms.direction[active] != 0)
+    return present
 
 
 def _named(equations: Equations, terms: Bool[np.ndarray, "state monomial"]) -> str:

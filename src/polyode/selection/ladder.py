@@ -28,7 +28,7 @@ def rungs(problem: Problem, best: Incumbent) -> list[tuple[Linearisation, float]
         best.fit.subset,
         descend(Linearisation.at(problem, best.fit)),
     )  # large data moved θ off this shard's best
-    near = Neighbourhood.of(chosen_point, problem.library.up_to(best.degree), best.criterion)
+    near = Neighbourhood.of(chosen_point, problem.terms.up_to(best.degree), best.criterion)
     refits: dict[Subset, tuple[Linearisation, float]] = {own: (near.point, 0.0)}
     largest = WILD * max(np.abs(best.fit.theta).max(initial=0), 1 / WILD)
 
@@ -42,8 +42,8 @@ def rungs(problem: Problem, best: Incumbent) -> list[tuple[Linearisation, float]
     ranked = sorted(best.ranked, key=best.ranked.__getitem__)
     chosen = [s for s in ranked if best.ranked[s] < best.ranked[own] + NEAR / 2 and set(s) <= set(near.columns)]
     chosen = chosen[: RIVALS + 1]
-    for degree in range(1, problem.library.degree(best.fit.active)):
-        simpler = (s for s in ranked if problem.library.degree(np.array(s, dtype=int)) == degree)
+    for degree in range(1, problem.terms.degree(best.fit.active)):
+        simpler = (s for s in ranked if problem.terms.degree(np.array(s, dtype=int)) == degree)
         chosen += [
             s
             for s in islice(simpler, 1)

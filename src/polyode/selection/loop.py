@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from polyode.inference.problem import Problem
-from polyode.models.model import Formula
 from polyode.selection.agenda import search_agenda
 from polyode.selection.state import FitState, Task
 from polyode.selection.tasks import search
@@ -44,9 +43,9 @@ def begin(problem: Problem, coefficients: Float[Tensor, "state monomial"] | None
     closing = [Task("finish")]
     if len(problem.shards) > 1:
         closing += [*(Task("accumulate", shard) for shard in range(len(problem.shards))), Task("combine")]
-    if isinstance(problem.model, Formula):
+    if not problem.terms.searched:
         return FitState((Task("constants"), *closing))
-    agenda, dense = (*search_agenda(problem), *closing), Task("coefficients", int(problem.model.order.max(initial=0)))
+    agenda, dense = (*search_agenda(problem), *closing), Task("coefficients", int(problem.terms.unknowns.degree.max()))
     if coefficients is not None:
         return FitState((dense, *agenda), unpruned=coefficients.detach())
     if problem.network is not None:
@@ -64,6 +63,14 @@ def advance(problem: Problem, state: FitState) -> FitState:
             if state is not rest:
                 break
     return replace(state, kept=None) if state.done else state
+
+
+def run(problem: Problem) -> FitState:
+    """The whole fit, in the steps that the command's `Trainer` takes one by one."""
+    state = begin(problem)
+    while not state.done:
+        state = advance(problem, state)
+    return state
 
 
 @contextmanager

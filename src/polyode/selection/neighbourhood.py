@@ -10,12 +10,12 @@ from jaxtyping import Float, Int
 from polyode.inference.gauss_newton import Linearisation, descend
 from polyode.inference.noise import misfit
 from polyode.inference.settling import settle
-from polyode.selection.criterion import Criterion, inflation_of
+from polyode.selection.criterion import Criterion, inflation_of, selection_of
 from polyode.selection.regression import Regression
 from polyode.solvers.least_squares import least_squares
 from polyode.solvers.subsets.moves import Selection, Subset
 from polyode.solvers.subsets.search import NEAR, backward_order, best_subsets
-from polyode.terms.parametrisation import Columns
+from polyode.terms.scaled import Columns
 
 Refits = dict[Subset, tuple[float, Linearisation]]  # each model's score, and its fit in full
 
@@ -45,12 +45,14 @@ class Neighbourhood:
         columns = np.union1d(candidates, fit.active)
         if len(columns) > max(WORKING_SET, len(fit.active)):
             room = max(WORKING_SET * 2 // 3 - len(fit.active), WORKING_SET // 3)
-            columns = Regression.along(problem, fit.x, columns).shortlist(fit.active, room)
+            columns = Regression.along(problem, fit.x, columns, fit.theta[len(fit.active) :]).shortlist(
+                fit.active, room
+            )
         reduction = point.reduced(columns) if len(columns) > len(fit.active) else point.reduction
         if not np.isfinite(reduction.logdet):  # some candidate overflows
             columns, reduction = fit.active, point.reduction
         design = reduction.triangle[:, :-1]
-        target = design[:, np.searchsorted(columns, fit.active)] @ fit.theta - reduction.triangle[:, -1]
+        target = design[:, problem.terms.places(fit.active, columns)] @ fit.theta - reduction.triangle[:, -1]
         if criterion is None:
             roomy = reduction if 3 * len(columns) < problem.count else point.reduction
             inflation = inflation_of(problem, roomy) if tempered or not fit.noise.deterministic else 1.0
@@ -73,7 +75,7 @@ class Neighbourhood:
             return misfit(problem, weights, squares) + (weights.constant + self.point.reduction.logdet)
 
         scoring = self.criterion.scoring(problem, self.columns, deviance)
-        return Selection.of(self.design, self.target, replace(scoring, budget=self.budget))
+        return selection_of(problem, self.design, self.target, replace(scoring, budget=self.budget))
 
     def no_dearer(self) -> "Neighbourhood":
         """Only the models whose terms cost no more than the point's."""
@@ -97,10 +99,10 @@ class Neighbourhood:
 
         Single moves do not lead out of a wrong set of several terms that mimic the right ones.
         """
-        family, seeds = self.point.problem.library, []
-        for touches in (family.direction[self.columns] != 0).T:
+        terms, seeds = self.point.problem.terms, []
+        for touches in (terms.direction[self.columns] != 0).T:
             own = np.array(leader, dtype=int)
-            if family.library.order[self.columns[own[touches[own]]]].clip(min=1).sum() < 4:
+            if terms.unknowns.degree[self.columns[own[touches[own]]]].clip(min=1).sum() < 4:
                 continue  # anything simpler is within two moves
             held, free = own[~touches[own]], np.flatnonzero(touches)
             start = tuple(np.searchsorted(free, own[touches[own]]).tolist())
@@ -113,11 +115,11 @@ class Neighbourhood:
 
     def proposal(self, subset: Subset) -> Linearisation:
         """The model as the linear problem has it, under the present noise."""
-        problem, active = self.point.problem, np.array(subset, dtype=int)
-        theta = least_squares(self.design[:, self.places(subset)], self.target, signs=problem.family.signs[active])
-        point = Linearisation.at(
-            problem, replace(self.point.fit, active=active, theta=theta, ridge=0.0), self.point.weights
-        )
+        problem, fit, active = self.point.problem, self.point.fit, np.array(subset, dtype=int)
+        design = self.design[:, problem.terms.places(active, self.columns)]
+        start = np.r_[np.zeros(len(active)), fit.theta[len(fit.active) :]]  # a constant with no effect stays as it is
+        theta = start + least_squares(design, self.target - design @ start, 0.0, problem.terms.signs(active), -start)
+        point = Linearisation.at(problem, replace(fit, active=active, theta=theta, ridge=0.0), self.point.weights)
         return point.restepped() if point.cost == np.inf else point
 
     def refit(self, subset: Subset, score: float = np.inf) -> Linearisation:
@@ -131,12 +133,12 @@ class Neighbourhood:
         """The dense point, halfway down to `goal` terms: for when the linear problem cannot see that far."""
         problem, fit = self.point.problem, self.point.fit
         own = self.places(fit.active)
-        if len(own) < goal + 3:
+        if len(own) < goal + 3 or problem.model.constants:
             return None
         kept = own[backward_order(self.selection.only(own))[0][: (len(own) + goal) // 2]]
         kept.sort()
         design = np.r_[self.design[:, kept], np.sqrt(fit.ridge) * np.eye(len(kept))]
-        signs = problem.family.signs[self.columns[kept]]
+        signs = problem.terms.signs(self.columns[kept])
         theta = least_squares(design, np.r_[self.target, np.zeros(len(kept))], signs=signs)
         point = descend(
             Linearisation.at(problem, replace(fit, active=self.columns[kept], theta=theta), self.point.weights)

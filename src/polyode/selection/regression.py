@@ -14,10 +14,10 @@ from torch import Tensor
 from polyode.inference.problem import Problem
 from polyode.inference.smoothing import neighbours
 from polyode.selection.criterion import Criterion
-from polyode.solvers.least_squares import least_squares, triangular
+from polyode.solvers.least_squares import least_squares, projected, triangular
 from polyode.solvers.subsets.moves import Selection
 from polyode.solvers.subsets.search import best_subsets
-from polyode.terms.parametrisation import Columns, Theta
+from polyode.terms.scaled import Columns, Theta
 
 # Variances of the error in a rate, over that of a measurement: from integrating the data to differencing them.
 LOOSENESS = (0.01, 0.3, 10.0)
@@ -42,27 +42,38 @@ class Regression:
     monomials: Columns
     integrals: Float[np.ndarray, "segment monomial"]
     rises: Float[np.ndarray, "segment state"]  # of the given states
+    constants: Theta
 
     @classmethod
-    def along(cls, problem: Problem, x: Float[Tensor, "node state"], columns: Columns) -> "Regression":
-        family, samples = problem.library, problem.samples
-        monomials = np.union1d(family.monomial[columns], np.flatnonzero(family.offset.any(axis=0)))
-        integrals, states = _integrals(problem, x, monomials)[samples.linked], x.cpu().numpy()
+    def along(
+        cls, problem: Problem, x: Float[Tensor, "node state"], columns: Columns, constants: Theta
+    ) -> "Regression":
+        """The features take these `constants`. A known term with a constant has a free coefficient here."""
+        terms, samples = problem.terms, problem.samples
+        monomials = np.union1d(terms.monomial[columns], np.flatnonzero(terms.offset.any(axis=0)))
+        monomials = np.union1d(monomials, np.array([j for _, j in terms.formulas], dtype=int))
+        integrals, states = _integrals(problem, x, monomials, constants)[samples.linked], x.cpu().numpy()
         values = np.where((samples.counts > 0) & ~problem.smooth.suspects, samples.means, states)
-        targets = samples.rises(values) - integrals @ family.offset[:, monomials].T
+        carried = problem.model.transition.carry * (states[:-1] * samples.dt[:, None])[samples.linked]
+        targets = samples.rises(values) + carried - integrals @ terms.offset[:, monomials].T
         design, targets, errors = _whiten(problem, integrals, targets)
 
-        direction, place = family.direction[columns], np.searchsorted(monomials, family.monomial[columns])
+        direction, place = terms.direction[columns], np.searchsorted(monomials, terms.monomial[columns])
         if (np.count_nonzero(direction, axis=1) == 1).all():
+            known = [np.searchsorted(monomials, [j for i, j in terms.formulas if i == k]) for k in range(x.shape[1])]
             blocks = [
-                Block(columns[own], design[:, place[own]] * direction[own, state], target, len(integrals))
+                Block(
+                    columns[own],
+                    *projected(design[:, place[own]] * direction[own, state], target, design[:, known[state]]),
+                    len(integrals),
+                )
                 for state, target in enumerate(targets.T)
                 if (own := direction[:, state] != 0).any()
             ]
         else:
             joint = np.concatenate([design[:, place] * along / error for along, error in zip(direction.T, errors)])
             blocks = [Block(columns, joint, (targets / errors).T.ravel(), targets.shape[1] * len(integrals))]
-        return cls(problem, blocks, monomials, integrals, samples.rises(states))
+        return cls(problem, blocks, monomials, integrals, samples.rises(states) + carried, constants)
 
     def ranked(self, block: Block, trusted: float, seed: Columns | None = None) -> list[Columns]:
         """The block's best subsets, as indices into its columns. Each state counts as `trusted` samples at most."""
@@ -78,8 +89,8 @@ class Regression:
 
     def sparse(self, trusted: float) -> tuple[Columns, Theta]:
         chosen = [(block, self.ranked(block, trusted)[0]) for block in self.blocks]
-        signs = self.problem.family.signs
-        return _in_order(
+        signs = self.problem.terms.unknowns.signs
+        return self._in_order(
             [block.columns[own] for block, own in chosen],
             [
                 least_squares(block.design[:, own], block.target, signs=signs[block.columns[own]])
@@ -88,9 +99,9 @@ class Regression:
         )
 
     def dense(self, damping: float) -> tuple[Columns, Theta]:
-        signs = self.problem.family.signs
+        signs = self.problem.terms.unknowns.signs
         thetas = [least_squares(b.design, b.target, damping, signs[b.columns]) for b in self.blocks]
-        return _in_order([block.columns for block in self.blocks], thetas)
+        return self._in_order([block.columns for block in self.blocks], thetas)
 
     def shortlist(self, active: Columns, size: int) -> Columns:
         """The active candidates, and about `size` others from each block's best subsets."""
@@ -103,29 +114,33 @@ class Regression:
 
     def process_noise(self, active: Columns, theta: Theta) -> Float[np.ndarray, " state"]:
         """How far a segment ends from the given states, typically."""
-        rest = self.rises - self.integrals @ self.problem.family.coefficients(active, theta)[:, self.monomials].T
+        rest = self.rises - self.integrals @ self.problem.terms.coefficients(active, theta)[:, self.monomials].T
         return np.sqrt(np.mean(rest**2 / self.problem.samples.dt[self.problem.samples.linked, None], axis=0))
 
+    def _in_order(self, columns: list[Columns], thetas: list[Theta]) -> tuple[Columns, Theta]:
+        active = np.concatenate([np.zeros(0, dtype=int), *columns])
+        order = np.argsort(active)
+        return active[order], np.r_[np.concatenate([np.zeros(0), *thetas])[order], self.constants]
 
-def _in_order(columns: list[Columns], thetas: list[Theta]) -> tuple[Columns, Theta]:
-    active = np.concatenate([np.zeros(0, dtype=int), *columns])
-    order = np.argsort(active)
-    return active[order], np.concatenate([np.zeros(0), *thetas])[order]
 
-
-def _integrals(problem: Problem, x: Tensor, monomials: Columns) -> Float[np.ndarray, "segment monomial"]:
+def _integrals(
+    problem: Problem, x: Tensor, monomials: Columns, constants: Theta
+) -> Float[np.ndarray, "segment monomial"]:
     """Each segment's midpoint lies on the cubic through the four nodes around it, or as many as its run has."""
-    samples, family = problem.samples, problem.family
+    samples, terms = problem.samples, problem.terms
     stencil = neighbours(samples.run, 2)[:-1, 1:]
     distinct = np.diff(stencil, axis=1, prepend=-1) != 0
     t = (samples.t[stencil] - samples.t[:-1, None]) / samples.units.time - samples.dt[:, None] / 2
     apart = t[:, None, :] - t[:, :, None]
     weights = np.divide(t[:, None, :], apart, out=np.ones_like(apart), where=distinct[:, None, :] & (apart != 0))
     middle = (x[samples.tensor(stencil)] * samples.tensor(weights.prod(axis=2) * distinct)[:, :, None]).sum(1)
-    evaluate, segments = family.monomials(monomials), samples.segments
+    evaluate, segments = terms.monomials(monomials), samples.segments
     total = sum(
-        weight / 6 * evaluate(family.variables(states, segments.drive_at(fraction)))
-        for weight, fraction, states in ((1, 0.0, x[:-1]), (4, 0.5, middle), (1, 1.0, x[1:]))
+        weight * evaluate(terms.variables(states, segments.drive_at(fraction), terms.constants(constants)))
+        for weight, fraction, states in zip(
+            problem.model.transition.quadrature, (0.0, 0.5, 1.0), (x[:-1], middle, x[1:])
+        )
+        if weight
     )
     return torch.nan_to_num(total * segments.step, 0.0, 0.0, 0.0).T.cpu().numpy()
 

@@ -1,14 +1,15 @@
-"""Where Gauss-Newton starts on a library."""
+"""Where Gauss-Newton starts in a search."""
 
 import numpy as np
 
 from polyode.inference.estimation import first_noise
 from polyode.inference.gauss_newton import Linearisation
+from polyode.inference.guesses import guess
 from polyode.inference.noise import FLOOR
 from polyode.inference.problem import Problem
 from polyode.inference.smoothing import Smooth
 from polyode.selection.regression import Regression
-from polyode.terms.parametrisation import Columns, Theta
+from polyode.terms.scaled import Columns, Theta
 
 TRUSTED = (60, 20, 8)  # the regression's errors are not independent; a long or unstable model lowers the trust
 LONG = 5  # terms an equation; more are likely to be large ones that cancel, and the search can add what is missing
@@ -36,20 +37,25 @@ def dense_start(problem: Problem, columns: Columns, smooth: Smooth) -> Linearisa
 
 def given_start(problem: Problem, coefficients: np.ndarray | None) -> Linearisation:
     """Every term, from a trained network's coefficients, or from a field that is zero."""
-    family = problem.library
-    active = np.arange(len(family.monomial))
-    theta = np.zeros(len(active)) if coefficients is None else family.nearest(coefficients)
+    terms = problem.terms
+    active = np.arange(len(terms.monomial))
+    theta = np.r_[np.zeros(len(active)) if coefficients is None else terms.nearest(coefficients), guess(problem, 0)]
     return _point(_regression(problem, active, problem.smooth), problem.smooth, active, theta)
 
 
 def empty_start(problem: Problem) -> Linearisation:
     """Nothing but the required terms, at zero: a start that cannot blow up."""
-    active = np.unique([group[0] for group in problem.library.library.required]).astype(int)
-    return _point(_regression(problem, active, problem.smooth), problem.smooth, active, np.zeros(len(active)))
+    active = np.unique([group[0] for group in problem.terms.unknowns.required]).astype(int)
+    return _point(
+        _regression(problem, active, problem.smooth),
+        problem.smooth,
+        active,
+        np.r_[np.zeros(len(active)), guess(problem, 0)],
+    )
 
 
 def _regression(problem: Problem, columns: Columns, smooth: Smooth) -> Regression:
-    return Regression.along(problem, problem.samples.tensor(smooth.x), columns)
+    return Regression.along(problem, problem.samples.tensor(smooth.x), columns, guess(problem, 0))
 
 
 def _point(regression: Regression, smooth: Smooth, active: Columns, theta: Theta, ridge: float = 0.0) -> Linearisation:

@@ -59,7 +59,6 @@ class FitState:
     visited: tuple[Subset, ...] = ()  # the models that a search has stood on
     unpruned: Float[Tensor, "state monomial"] | None = None  # a trained network's scaled coefficients
     weights: Float[Tensor, " weight"] | None = None  # of a network that Gauss-Newton trains
-    damping: float = 1.0  # on those weights
     totals: Totals | None = None
     steps: int = 0
     kept: Linearisation | None = (

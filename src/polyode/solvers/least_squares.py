@@ -1,20 +1,18 @@
-"""Dense least-squares problems: reduced to small ones where they lie, and solved on the host."""
+"""Dense least-squares problems."""
 
 import numpy as np
-import torch
 from jaxtyping import Float, Int
+from scipy.linalg import orth
 from scipy.linalg.lapack import dtpqrt
-from torch import Tensor
 
 RANK = 1e-13  # a singular value this small is rounding error
 CHUNK_VALUES = 2**16  # of the rows that join R at a time; they stay in the cache
 PANEL = 16  # columns that LAPACK reflects at a time
+DAMPINGS = np.logspace(-28, 8, 73)  # between which `damping_for` interpolates
 
 
-def triangular(matrix: Float[np.ndarray | Tensor, "row column"]) -> Float[np.ndarray, "_ column"]:
+def triangular(matrix: Float[np.ndarray, "row column"]) -> Float[np.ndarray, "_ column"]:
     """R of the QR factorisation: the same least-squares problem, in no more rows than columns."""
-    if isinstance(matrix, Tensor):
-        return triangular(matrix.numpy()) if matrix.is_cpu else torch.linalg.qr(matrix, mode="r").R.cpu().numpy()
     rows, columns = matrix.shape
     if rows <= columns:
         return np.asarray(np.linalg.qr(matrix, mode="r"))
@@ -45,3 +43,21 @@ def least_squares(
     limits = np.where(signs > 0, bound * size, -np.inf), np.where(signs < 0, bound * size, np.inf)
     theta = lsq_linear(design, target, limits, method="bvls").x / size
     return np.where((signs != 0) & (signs * (theta - bound) <= 1e-12 * np.abs(bound)), bound, theta)
+
+
+def projected(design: np.ndarray, target: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The design and the target, less their parts in the span of the columns `held`."""
+    if not held.size:
+        return design, target
+    basis = orth(held / (np.linalg.norm(held, axis=0) + 1e-300), RANK)
+    return design - basis @ (basis.T @ design), target - basis @ (basis.T @ target)
+
+
+def damping_for(design: Float[np.ndarray, "row column"], target: Float[np.ndarray, " row"], share: float) -> float:
+    """The damping at which `least_squares` gives this share of the undamped solution's length."""
+    if share >= 1 or not design.size:
+        return 0.0
+    left, singular, _ = np.linalg.svd(design / (np.linalg.norm(design, axis=0) + 1e-300), full_matrices=False)
+    pull = np.where(singular > RANK * singular[0], singular * (target @ left), 0.0)
+    lengths = np.linalg.norm(pull / (singular**2 + DAMPINGS[:, None]), axis=1) + 1e-300
+    return float(np.exp(np.interp(-np.log(share * lengths[0]), -np.log(lengths), np.log(DAMPINGS))))

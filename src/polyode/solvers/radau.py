@@ -7,9 +7,10 @@ from jaxtyping import Float
 from torch import Tensor
 
 from polyode.solvers.runge_kutta import on_device
-from polyode.solvers.segments import Rates
+from polyode.solvers.segments import Rates, Segments
 from polyode.solvers.tableaus import Tableau
 
+STIFF = 30.0  # a decay this many times faster than the sampling calls for implicit steps
 NEWTON_ITERATIONS = 12  # one that needs more has too long a step, and fails
 CONVERGED = 1e-8  # Newton's method squares a relative change of this size, which leaves rounding error
 
@@ -22,6 +23,12 @@ def state_jacobian(rates: Rates, x: Float[Tensor, "point state"], drive: Tensor 
         x = x.detach().requires_grad_()
         rows = rates(x, drive).sum(0)
         return torch.stack([torch.autograd.grad(row, x, retain_graph=True)[0] for row in rows], dim=1)
+
+
+def is_stiff(rates: Rates, x: Float[Tensor, "segment state"], segments: Segments) -> bool:
+    jacobian = (state_jacobian(rates, x, segments.drive_at(0.0)) * segments.step[:, None, None]).nan_to_num(0, 0, 0)
+    suspect = jacobian[jacobian.abs().sum(2).amax(1) > STIFF]  # no eigenvalue is larger than this norm
+    return bool(len(suspect) and torch.linalg.eigvals(suspect.cpu()).real.min() < -STIFF)  # CUDA would loop over them
 
 
 def implicit_step(

@@ -32,13 +32,21 @@ class Sensitivity:
     response: Float[Tensor, "stage substep state state"]  # d end / d push
     owner: Int[Tensor, " substep"] | None  # each substep's segment; None if there is one each, in order
 
+    @property
+    def none(self) -> Float[Tensor, "segment state 0"]:
+        """The Jacobian in no parameters."""
+        return self.end.new_zeros(*self.end.shape, 0)
+
     def parameter_jacobian(
         self,
         direction: Float[Tensor, "column state"],
         profiles: Float[Tensor, "profile point"],
         profile_of: Int[Tensor, " column"],
     ) -> Float[Tensor, "segment state column"]:
-        """d end / dε, when ε times a column's direction times its profile is added to the field."""
+        """d end / dε, when ε times a column's direction times its profile is added to the field.
+
+        This is `through` for pushes of that form, without their array, which for a library would fill the memory.
+        """
         stages, substeps, states, _ = self.response.shape
         profiles, columns = profiles.view(-1, stages, 1, substeps), len(direction)
         effects = profiles.new_zeros(len(self.end), states, columns)
@@ -53,6 +61,15 @@ class Sensitivity:
             else:
                 effects.index_add_(0, self.owner[part], total.permute(2, 1, 0).contiguous())
         return effects
+
+    def through(self, pushes: Float[Tensor, "point state column"]) -> Float[Tensor, "segment state column"]:
+        """d end / dε, when ε times any function is added to the field. `pushes` are its values."""
+        moved = (self.response @ pushes.reshape(*self.response.shape[:3], -1)).sum(0)
+        return (
+            moved
+            if self.owner is None
+            else moved.new_zeros(len(self.end), *moved.shape[1:]).index_add_(0, self.owner, moved)
+        )
 
 
 def sensitivity(

@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from polyode.models.model import Variables
+from polyode.models.model import Model
 from polyode.models.units import Units
 from polyode.symbolic import evaluator
 from polyode.terms.polynomial import Polynomial
@@ -21,9 +21,9 @@ NO_CONSTANTS: Mapping[str, Any] = {}
 class VariableMap:
     """Features are computed in the user's units, then scaled. The drive is the scaled inputs, then the user's time."""
 
-    def __init__(self, variables: Variables, units: Units) -> None:
-        self.variables, self.units = variables, units
-        self.features = [feature / scale for feature, scale in zip(variables.features, units.features.tolist())]
+    def __init__(self, model: Model, units: Units) -> None:
+        self.model, self.units = model, units
+        self.features = [feature / scale for feature, scale in zip(model.features, units.features.tolist())]
         self.scales: dict[torch.device, tuple[Tensor, Tensor]] = {}
         self.evaluators = [evaluator(feature, torch) for feature in self.features]
 
@@ -35,7 +35,7 @@ class VariableMap:
     ) -> Float[Tensor, "point variable"]:
         if drive is None and not self.features:
             return x
-        rows = [x.T] if drive is None else [x.T, drive.T[: len(self.variables.inputs)]]
+        rows = [x.T] if drive is None else [x.T, drive.T[: len(self.model.inputs)]]
         if self.features:
             named = self.named(x, drive, constants)
             rows += [filled(evaluate(named), x)[None] for evaluate in self.evaluators]
@@ -47,21 +47,26 @@ class VariableMap:
             with torch.inference_mode(False):
                 self.scales[x.device] = x.new_tensor(self.units.states), x.new_tensor([*self.units.inputs, 1.0])
         states, drives = self.scales[x.device]
-        named = dict(zip(self.variables.states, (x * states).unbind(1)))
+        named = dict(zip(self.model.states, (x * states).unbind(1)))
         if drive is not None:
-            named |= zip([*self.variables.inputs, self.variables.time], (drive * drives[: drive.shape[1]]).unbind(1))
+            named |= zip([*self.model.inputs, self.model.time], (drive * drives[: drive.shape[1]]).unbind(1))
         return {**named, **constants}
 
     @cached_property
-    def slopes(self) -> list[tuple[int, int, Any]]:
-        """d variable / d state for the features, wherever it is not zero: (variable, state, evaluator)."""
-        first = len(self.variables) - len(self.features)
-        symbols = [sympy.Symbol(name) for name in self.variables.states]
+    def state_slopes(self) -> list[tuple[int, int, Any]]:
+        return self._slopes(dict(zip(self.model.states, self.units.states.tolist())))
+
+    @cached_property
+    def constant_slopes(self) -> list[tuple[int, int, Any]]:
+        return self._slopes(dict.fromkeys(self.model.constants, 1.0))
+
+    def _slopes(self, scales: Mapping[str, float]) -> list[tuple[int, int, Any]]:
+        """The features' derivatives by these scaled names, wherever not zero: (variable, name, evaluator)."""
         return [
-            (first + k, i, evaluator(sympy.diff(feature, symbol) * float(self.units.states[i]), torch))
-            for k, feature in enumerate(self.features)
-            for i, symbol in enumerate(symbols)
-            if feature.has(symbol)
+            (k, i, evaluator(feature.diff(sympy.Symbol(name)) * scale, torch))
+            for k, feature in enumerate(self.features, len(self.model.states + self.model.inputs))
+            for i, (name, scale) in enumerate(scales.items())
+            if feature.has(sympy.Symbol(name))
         ]
 
 
@@ -77,15 +82,22 @@ class PolynomialRates:
     polynomial: Polynomial
     variables: VariableMap
     constants: Mapping[str, Any] = field(default_factory=dict)
+    carry: float = 0.0  # of the transition
 
     def __call__(self, x: Float[Tensor, "point state"], drive: Tensor | None) -> Float[Tensor, "point state"]:
-        return self.polynomial(self.variables(x, drive, self.constants))
+        rates = self.polynomial(self.variables(x, drive, self.constants))
+        return rates - self.carry * x if self.carry else rates
 
     def jacobian(self, x: Float[Tensor, "point state"], drive: Tensor | None) -> Float[Tensor, "point state state"]:
         gradient = self.polynomial.gradient(self.variables(x, drive, self.constants))
         jacobian = gradient[:, :, : x.shape[1]].contiguous()
-        if self.variables.slopes:
-            named = self.variables.named(x, drive, self.constants)
-            for variable, state, slope in self.variables.slopes:
-                jacobian[:, :, state] += gradient[:, :, variable] * filled(slope(named), x)[:, None]
+        if self.carry:
+            jacobian.diagonal(dim1=1, dim2=2).sub_(self.carry)
+        return self.add_features(jacobian, self.variables.state_slopes, gradient, x, drive)
+
+    def add_features(self, jacobian: Tensor, slopes: list, gradient: Tensor, x: Tensor, drive: Tensor | None) -> Tensor:
+        """The chain rule: adds to a Jacobian what passes through the features, which have these `slopes`."""
+        named = self.variables.named(x, drive, self.constants) if slopes else {}
+        for variable, column, slope in slopes:
+            jacobian[:, :, column] += gradient[:, :, variable] * filled(slope(named), x)[:, None]
         return jacobian

@@ -18,8 +18,8 @@ def export(equations: Equations, format: str, path: str | os.PathLike | None = N
     """The source text, which also goes to `path` if there is one."""
     if format not in FORMATS:
         raise InputError(unknown("format", format, FORMATS))
-    if equations.static and format != "latex":
-        raise InputError("This model is a function, not a differential equation. Use sympy() or latex().")
+    if equations.transition.kind != "flow" and format != "latex":
+        raise InputError("This model is not a differential equation. Use sympy() or latex().")
     if format == "matlab":  # where a function is called by its file's name
         name = Path(path).stem if path else "rhs"
         if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):

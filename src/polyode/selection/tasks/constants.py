@@ -24,7 +24,7 @@ def fit_constants(problem: Problem, state: FitState, task: Task) -> FitState:
     attempt, theta = task.number, guess(problem, task.number)
     process_noise = root_mean_square(problem.samples.rises(problem.smooth.x), FLOOR) * problem.has_process_noise
     x, noise = problem.samples.tensor(problem.smooth.x), first_noise(problem, process_noise)
-    point = Linearisation.fresh(problem, np.arange(len(theta)), theta, x, noise)
+    point = Linearisation.fresh(problem, np.arange(0), theta, x, noise)
     for _ in range(0 if problem.measured.all() else 3):  # hidden states first follow the guess
         if point.cost < np.inf:
             point = point.moved(np.zeros_like(theta)).restepped()

@@ -14,7 +14,7 @@ from polyode.selection.neighbourhood import MARGIN, Neighbourhood, Refits
 from polyode.selection.starts import dense_start, empty_start, sparse_start
 from polyode.selection.state import FitState, Incumbent, Task
 from polyode.solvers.subsets.moves import Subset
-from polyode.terms.parametrisation import Columns
+from polyode.terms.scaled import Columns
 
 CATCH_UP = 0.1  # the share of its lag that a trailing search must expect to make up in one round
 FAR_BEHIND = 60.0  # in score; on short records a better noise model alone can make up less than this
@@ -30,7 +30,7 @@ def start(problem: Problem, state: FitState, task: Task) -> FitState:
     if kind == "empty start":
         point = empty_start(problem)
     else:
-        columns, curve = problem.library.up_to(degree, plain), problem.interpolant if interpolating else problem.smooth
+        columns, curve = problem.terms.up_to(degree, plain), problem.interpolant if interpolating else problem.smooth
         point = (sparse_start if kind == "sparse start" else dense_start)(problem, columns, curve)
     return state if point.cost == np.inf else state.moved_to(point, task._replace(kind="first steps"))
 
@@ -57,7 +57,7 @@ def widen(problem: Problem, state: FitState, task: Task) -> FitState:
 
 def search(problem: Problem, state: FitState, task: Task) -> FitState:
     """One round. It moves to a better model, or ends the search and sets its winner against the best so far."""
-    columns, degree = problem.library.up_to(task.number, task.plain), 0 if task.plain else task.number
+    columns, degree = problem.terms.up_to(task.number, task.plain), 0 if task.plain else task.number
     near = Neighbourhood.of(state.linearised(problem), columns)
     fit, ranked, criterion = near.point.result, near.ranked(), near.criterion
     if not fit.ridge:

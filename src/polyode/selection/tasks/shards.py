@@ -9,11 +9,11 @@ from polyode.inference.gauss_newton import Fit, Linearisation, descend
 from polyode.inference.posterior import last_state, outlier_rows, run_limits
 from polyode.inference.problem import Problem
 from polyode.inference.settling import settle
+from polyode.selection.criterion import selection_of
 from polyode.selection.state import FitState, Incumbent, Task, Totals
 from polyode.solvers.least_squares import least_squares, triangular
-from polyode.solvers.subsets.moves import Selection
 from polyode.solvers.subsets.search import best_subsets
-from polyode.terms.parametrisation import Columns, LibraryFamily
+from polyode.terms.scaled import Columns
 
 RIVAL_COLUMNS = 12  # of the candidates that came nearest to belonging, this many are weighed on all the data
 
@@ -26,7 +26,12 @@ def accumulate(problem: Problem, state: FitState, task: Task) -> FitState:
         columns, states = _columns(problem, state.best), len(problem.units.states)
         limits = np.full((2, len(problem.data), states), np.nan)
         totals = Totals(
-            columns, np.zeros((0, len(columns) + 1)), 0, limits, np.zeros((states, states)), np.zeros((0, 2), int)
+            columns,
+            np.zeros((0, len(problem.terms.signs(columns)) + 1)),
+            0,
+            limits,
+            np.zeros((states, states)),
+            np.zeros((0, 2), int),
         )
         point = Linearisation.at(problem, fit)
     else:
@@ -35,7 +40,7 @@ def accumulate(problem: Problem, state: FitState, task: Task) -> FitState:
     if not np.isfinite(reduction.logdet):
         return replace(state, totals=totals)
     design = reduction.triangle[:, :-1]
-    target = design[:, np.searchsorted(totals.columns, fit.active)] @ fit.theta - reduction.triangle[:, -1]
+    target = design[:, problem.terms.places(fit.active, totals.columns)] @ fit.theta - reduction.triangle[:, -1]
     limits = run_limits(shard, point.fit)
     totals = replace(
         totals,
@@ -75,14 +80,14 @@ def combine(problem: Problem, state: FitState, task: Task) -> FitState:
     alike = len(problem.shards) if noise.no_process_noise else 1 if noise.deterministic else problem.stride
     per_term = best.criterion.per_term + np.log(totals.count / problem.count)
     criterion = replace(best.criterion, per_term=per_term, inflation=best.criterion.inflation * alike)
-    if (
-        isinstance(problem.family, LibraryFamily) and not noise.no_process_noise
-    ):  # more of such an error shows no more terms
+    if problem.terms.searched and not noise.no_process_noise:  # more of such an error shows no more terms
         scoring = criterion.scoring(problem, columns, lambda squares: squares, totals.count)
-        scores = best_subsets(Selection.of(design, target, scoring), [tuple(own.tolist())])
+        scores = best_subsets(selection_of(problem, design, target, scoring), [tuple(own.tolist())])
         own = np.array(next(iter(scores)), dtype=int)
         ranked = {tuple(columns[list(subset)].tolist()): score for subset, score in scores.items()}
-    theta = least_squares(design[:, own], target, signs=problem.family.signs[columns[own]])
+    theta = least_squares(
+        design[:, problem.terms.places(columns[own], columns)], target, signs=problem.terms.signs(columns[own])
+    )
     fit = replace(best.fit, active=columns[own], theta=theta)
     return replace(state, best=replace(best, fit=fit, criterion=criterion, ranked=ranked))
 

@@ -1,6 +1,7 @@
 """The tasks that train a π-net by Gauss-Newton: on all its weights, and then on its coefficients."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,43 +9,62 @@ from jaxtyping import Float
 from torch import Tensor
 
 from polyode.inference.estimation import estimate
+from polyode.inference.gauss_newton import Linearisation
 from polyode.inference.problem import Problem
 from polyode.inference.settling import polish, settle
 from polyode.selection.starts import given_start
 from polyode.selection.state import FitState, Task
+from polyode.solvers.least_squares import damping_for, least_squares
+from polyode.solvers.levenberg_marquardt import levenberg_marquardt
 
-ITERATIONS = 60  # in weight space, whose valleys are curved; what is left is quick in coefficient space
-WORK = 5e6  # entries of d coefficients / d weights over all iterations, so that a large network takes fewer
-TRIALS = 12  # of ever more damping, in one iteration
+ROUNDS, TRIALS = 8, 25  # in weight space, whose valleys are curved; what is left is quick in coefficient space
+WORK = 1e7  # entries of d coefficients / d weights over all trials, so that a large network takes fewer
 STALLED = 1e-3  # a relative gain below this ends the work on the weights
 
 
+@dataclass(frozen=True)
+class _InWeights:
+    """The Jacobian is that in coefficient space, times d coefficients / d weights."""
+
+    point: Linearisation
+    weights: Tensor
+
+    @property
+    def cost(self) -> float:
+        return self.point.cost
+
+    @cached_property
+    def linear(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """d θ / d weights, and the linear problem in the weights."""
+        problem, triangle = self.point.problem, self.point.reduction.triangle
+        with torch.inference_mode(False):
+            slopes = problem.terms.nearest(_expansion(problem, self.weights.clone(), jacobian=True), False)
+        return slopes, triangle[:, :-1] @ slopes, -triangle[:, -1]
+
+    @property
+    def remaining(self) -> float:
+        return self.point.remaining
+
+    def trial(self, share: float) -> tuple["_InWeights", float]:
+        (slopes, design, target), point = self.linear, self.point
+        step = least_squares(design, target, damping_for(design, target, share))
+        weights = self.weights + self.weights.new_tensor(step)
+        moved = point.moved(point.problem.terms.nearest(_expansion(point.problem, weights)) - point.fit.theta)
+        return _InWeights(moved, weights), point.gain_ratio(moved, slopes @ step)
+
+
 def train_weights(problem: Problem, state: FitState, task: Task) -> FitState:
-    """One Levenberg-Marquardt step. The Jacobian is that in coefficient space, times d coefficients / d weights."""
+    """Some steps of Levenberg-Marquardt, and then a new estimate of the noise."""
     assert state.weights is not None
-    weights, iteration = state.weights, task.number
-    point = state.linearised(problem) if state.current else given_start(problem, _expansion(problem, weights))
-    point = estimate(point).restepped() if point.cost < np.inf and iteration % 5 == 4 else point.restepped()
+    point = state.linearised(problem) if state.current else given_start(problem, _expansion(problem, state.weights))
     if point.cost == np.inf:
         return state
-    with torch.inference_mode(False):
-        slopes = _expansion(problem, weights.clone(), jacobian=True)
-    triangle = point.reduction.triangle
-    left, singular, right = np.linalg.svd(
-        triangle[:, :-1] @ problem.library.nearest(slopes, False), full_matrices=False
-    )
-    pull, damping, gain = left.T @ -triangle[:, -1], state.damping, 0.0
-    for _ in range(TRIALS):
-        step = right.T @ (singular * pull / (singular**2 + damping * singular[0] ** 2 + 1e-300))
-        moved = weights + weights.new_tensor(step)
-        trial = point.moved(problem.library.nearest(_expansion(problem, moved)) - point.fit.theta)
-        if trial.cost < point.cost:
-            gain, weights, point, damping = 1 - trial.cost / point.cost, moved, trial, damping / 10
-            break
-        damping *= 8
-    going = gain > 0 and (gain > STALLED or damping > 1e-6) and iteration + 1 < min(ITERATIONS, WORK / slopes.size)
-    agenda = (*[Task(task.kind, iteration + 1)] * going, *state.agenda)
-    return replace(state, current=point.result, kept=point, weights=weights, damping=damping, agenda=agenda)
+    start = _InWeights((estimate(point) if task.number else point).restepped(), state.weights)
+    end = levenberg_marquardt(start, 0.1, TRIALS)
+    rounds = min(ROUNDS, WORK / TRIALS / len(state.weights) / len(point.fit.theta))
+    going = end.cost < (1 - STALLED) * start.cost and task.number + 1 < rounds
+    agenda = (*[Task(task.kind, task.number + 1)] * going, *state.agenda)
+    return replace(state, current=end.point.result, kept=end.point, weights=end.weights, agenda=agenda)
 
 
 def train_coefficients(problem: Problem, state: FitState, task: Task) -> FitState:
@@ -64,4 +84,4 @@ def _expansion(problem: Problem, weights: Tensor, jacobian: bool = False) -> Flo
     network = problem.network
     assert network is not None
     own = (torch.func.jacrev(network.expand) if jacobian else network.expand)(weights).detach().cpu().numpy()
-    return problem.family.placed(own, network.exponents)
+    return problem.terms.placed(own, network.exponents)

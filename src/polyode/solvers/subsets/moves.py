@@ -33,6 +33,12 @@ class Scoring:
     degree: Int[np.ndarray, " column"]
     budget: float = np.inf  # no subset of a higher penalty is considered
 
+    @classmethod
+    def plain(cls, misfit: Callable[[np.ndarray], Any], per_column: float, columns: int) -> "Scoring":
+        """With the same penalty for every column."""
+        zeros, groups = np.zeros(columns, dtype=int), np.zeros((columns, 1))
+        return cls(misfit, np.ones(columns + 2), 0.0, np.full(columns, per_column), groups, np.zeros(1), zeros, zeros)
+
     def given(self, held: Int[np.ndarray, " held"], free: Int[np.ndarray, " free"]) -> "Scoring":
         """For subsets of `free`, each with all of `held` beside it."""
         covered = self.groups[held].any(axis=0)

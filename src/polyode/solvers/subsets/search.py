@@ -7,7 +7,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from polyode.solvers.least_squares import triangular
-from polyode.solvers.subsets.enumeration import can_list, listed_subsets
 from polyode.solvers.subsets.moves import Selection, Subset
 
 BATCH = 12  # subsets whose moves are scored in one pass
@@ -27,8 +26,6 @@ def best_subsets(
     To `climb` is also to follow the best few of every size up from none, and a backward elimination down from all,
     which finds what lies several moves away. With a `size`, the search is steered to that many columns.
     """
-    if can_list(selection):
-        return listed_subsets(selection, seeds, size)
     batch = list(dict.fromkeys([*seeds, *([(), *_backward_paths(selection)] if climb else [])]))
     scores: dict[Subset, float] = {}
     queues: dict[int, list[tuple[float, Subset]]] = defaultdict(list)  # by size if climbing, or else one
