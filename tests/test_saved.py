@@ -28,7 +28,7 @@ def test_every_value_survives_loading_and_saving(path, tmp_path):
         if old["noise"]:
             old["noise"]["process_noise"] = old["noise"].pop("drift")
             new["noise"] = {key: new["noise"][key] for key in old["noise"]}
-        assert new["transition"] == {"kind": kind} and {key: new[key] for key in old} == old
+        assert new["transition"]["kind"] == kind and {key: new[key] for key in old} == old
 
     load(path).save(tmp_path / "again.json")
     new, old = (json.loads(file.read_bytes()) for file in (tmp_path / "again.json", path))

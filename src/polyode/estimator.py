@@ -25,6 +25,7 @@ from polyode.io.exports import export
 from polyode.io.report import typeset
 from polyode.models.prior import Prior
 from polyode.models.simulation import by_name
+from polyode.models.transitions import Map, Transition
 from polyode.results import scoring, text
 from polyode.results.equations import Equations
 from polyode.results.forecast import Forecast, forecast
@@ -57,6 +58,8 @@ class PolyODE:
         Makes each rate a multiple of its own state, or a sum of mass-action reactions.
     prior : Prior or dict
         What is known about the terms, or the equations with unknown constants.
+    discrete : bool
+        Finds a map, x(k+1) = f(x(k)), in place of a differential equation.
     solver : str
         "auto", an explicit tableau's name, or "radau".
     device : str
@@ -73,11 +76,12 @@ class PolyODE:
         order: int = 1,
         structure: str | None = None,
         prior: Prior | None = None,
+        discrete: bool = False,
         solver: str = "auto",
         device: str = "cpu",
     ) -> None:
         self.degree, self.features, self.order, self.structure = degree, features, order, structure
-        self.prior, self.solver, self.device = prior, solver, device
+        self.prior, self.discrete, self.solver, self.device = prior, discrete, solver, device
 
     def fit(
         self,
@@ -121,7 +125,8 @@ class PolyODE:
         data = from_arrays(
             x, t, u, feature_names, input_names, None if shared else errors, exact_start, interpolation, replicates
         )
-        model = build_model(data, self.degree, self.features, self.order, self.structure, self.prior)
+        transition = Map() if self.discrete else Transition()
+        model = build_model(data, self.degree, self.features, self.order, self.structure, self.prior, transition)
 
         with heavy_imports("torch"):
             from polyode.inference.device import find_device

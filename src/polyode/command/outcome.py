@@ -94,6 +94,6 @@ def term_rows(equations: Equations) -> list[list[str]]:
         spread = " (not identified)" if std == np.inf else f" ± {margin}" if std > 0 else ""
         chance = "" if equations.probability is None else f"{equations.probability[i, j]:.2f}"
         if i not in equations.rate_of:  # which only defines x'
-            left = equations.states[i] + "'" * (equations.transition.kind == "flow")
+            left = equations.states[i] + "'" * (not equations.transition.carry)
             rows.append([left, names[j], digits(equations.coefficients[i, j], std) + spread, chance])
     return rows

@@ -14,7 +14,7 @@ from polyode.models.given import given_model
 from polyode.models.model import Model
 from polyode.models.monomials import MAX_TERMS
 from polyode.models.prior import Prior
-from polyode.models.transitions import Transition
+from polyode.models.transitions import Map, Transition
 
 FIXED_DEGREE = 3  # what "auto" means for a network that is built before the data can choose
 RESUMED_WITH = ("seed", "features", "order", "structure", "prior", "model", "solver", "objective", "optimizer")
@@ -36,7 +36,7 @@ class Plan:
         degree, normal = settings.model.degree, settings.model.init == "normal"
         fixed = degree if isinstance(degree, int) else FIXED_DEGREE
         knowledge: dict[str, Any] = {"features": settings.features, "order": settings.order, "prior": prior}
-        transition = Function() if dataset.static else Transition()
+        transition = Function() if dataset.static else Map() if settings.discrete else Transition()
         if settings.first_order:
             model = replace(given_model(data, **knowledge)[0], transition=transition)
             # Terms that were asked about must be listed, so `build_model` gets to refuse too many of them.
@@ -55,10 +55,13 @@ class Plan:
         plain = asdict(self.settings)
         prior = {name: value for name, value in plain["prior"].items() if value}
         solver = plain["solver"]["name"].replace("torchdyn", "auto")
-        named = {name: plain[name] for name in ("order", "structure")} | {"features": plain["features"] or None}
+        named = {name: plain[name] for name in ("order", "structure", "discrete")} | {
+            "features": plain["features"] or None
+        }
         return named | {"degree": plain["model"]["degree"], "solver": solver, "prior": prior or None}
 
     def identity(self) -> dict[str, Any]:
         """What must be the same for a checkpoint to resume this job."""
         plain = asdict(self.settings)
-        return {"data": self.dataset.digest(), **{name: plain[name] for name in RESUMED_WITH}}
+        discrete = self.settings.discrete or None  # as it is in a checkpoint from before there were maps
+        return {"data": self.dataset.digest(), "discrete": discrete, **{name: plain[name] for name in RESUMED_WITH}}

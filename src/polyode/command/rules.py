@@ -92,6 +92,8 @@ def conflicts(settings: Settings) -> Iterator[str]:
         yield "order and structure describe differential equations, and these data are no time series."
     if data == "function" and set(settings.exports) - {"latex"}:
         yield "A function is no differential equation, so it exports only as latex."
+    if settings.discrete and "sbml" in settings.exports:
+        yield "SBML has no discrete maps. Export another format."
     if "sbml" in settings.exports and find_spec("libsbml") is None:
         yield "Exporting SBML needs python-libsbml: pip install 'polyode[sbml]'."
     if data == "moons" and (knowledge or settings.features or settings.exports):
@@ -106,6 +108,8 @@ def conflicts(settings: Settings) -> Iterator[str]:
     if settings.first_order:
         if objective == "latent":
             yield "objective=latent is solved by optimizer=gauss_newton. With Adam, set objective=segments or windows."
+        if settings.discrete:
+            yield "discrete=true needs optimizer=gauss_newton and model=pinet."
         if settings.order == 2:
             yield "order=2 has unmeasured states, which need objective=latent, optimizer=gauss_newton and model=pinet."
         return

@@ -178,6 +178,7 @@ class Settings:
     features: list[str] = key([])
     order: int = key(1, choices=(1, 2))
     structure: str | None = key(choices=("populations", "reactions"))
+    discrete: bool = False
     exports: list[str] = key([], choices=tuple(EXPORTS))
     prior: Prior = field(default_factory=Prior)
     data: Data = field(default_factory=Data)

@@ -8,19 +8,16 @@ import numpy as np
 from polyode.data.signals import Signal
 from polyode.errors import InputError
 from polyode.models.model import Model
-from polyode.models.transitions import Transition
+from polyode.models.transitions import Map
 from polyode.solvers.adaptive.inputs import Field
 from polyode.solvers.adaptive.integration import Effort, Solution
 
 
 @dataclass(frozen=True)
-class Function(Transition):
-    """y = f(inputs). It is fitted as one Euler step of unit length from y = 0."""
+class Function(Map):
+    """y = f(inputs). It is fitted as one step of a map from y = 0."""
 
     kind: ClassVar[str] = "function"
-    carry: ClassVar[float] = 1.0
-    solver: ClassVar[str | None] = "euler"
-    quadrature: ClassVar[tuple[float, ...]] = (1.0, 0.0, 0.0)
 
     def left_side(self, notation: Any, state: str, time: str) -> str:
         return notation.name(state)

@@ -16,7 +16,11 @@ from polyode.results.equations import Doubt, Equations, Noise
 from polyode.symbolic import parse
 
 # The transitions that a file may name. One from an experiment is imported only for its own files.
-TRANSITIONS = {"flow": "polyode.models.transitions:Transition", "function": "polyode.experiments.function:Function"}
+TRANSITIONS = {
+    "flow": "polyode.models.transitions:Transition",
+    "map": "polyode.models.transitions:Map",
+    "function": "polyode.experiments.function:Function",
+}
 # Limits far above any fitted model, so that a damaged file cannot ask for unbounded work.
 MAX_POWER = 100
 MAX_ALTERNATIVES = 200

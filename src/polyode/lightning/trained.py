@@ -99,7 +99,7 @@ class TrainedNetwork:
         states, inputs, time = plain["names"]
         features = tuple(parse(text, [*states, *inputs, time]) for text in plain["features"])
         nothing = np.zeros((0, len(states) + len(inputs) + len(features)), dtype=int), np.zeros((len(states), 0))
-        transition = decode_transition({"kind": "function" if network.unused else "flow"})
+        transition = decode_transition({"kind": "function" if network.unused else "flow", "step": 1})
         model = Model(
             states, *nothing, inputs, plain["interpolation"], features, time, plain["time_unit"], transition=transition
         )

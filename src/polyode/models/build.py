@@ -45,6 +45,8 @@ def build_model(
         raise InputError(f'The degree must be "auto" or a whole number from 1, not {quote(degree)}.')
     if structure and order == 2:
         raise InputError(f"The structure {quote(structure)} is for first-order equations, not for order 2.")
+    if transition.carry and (order == 2 or structure == "reactions" or prior.conserved):
+        raise InputError("order=2, reactions and conserved totals describe rates, so they do not apply to a map.")
     model, incomplete, width = given_model(data, features, order, prior)
     model = replace(model, transition=transition.fitted_to(data.steps))
     of_search = {"structure": structure, "features": as_list(features)} | {k: getattr(prior, k) for k in OF_TERMS}

@@ -12,14 +12,15 @@ from polyode.results import text
 from polyode.results.equations import Equations
 
 FORMATS = ("python", "torch", "latex", "julia", "matlab", "sbml")
+EXPORTABLE = {"flow": FORMATS, "map": FORMATS[:-1]}  # by transition
 
 
 def export(equations: Equations, format: str, path: str | os.PathLike | None = None) -> str:
     """The source text, which also goes to `path` if there is one."""
     if format not in FORMATS:
         raise InputError(unknown("format", format, FORMATS))
-    if equations.transition.kind != "flow" and format != "latex":
-        raise InputError("This model is not a differential equation. Use sympy() or latex().")
+    if format not in (possible := EXPORTABLE.get(equations.transition.kind, ("latex",))):
+        raise InputError(f"This model is not a differential equation. It exports as {', '.join(possible)}.")
     if format == "matlab":  # where a function is called by its file's name
         name = Path(path).stem if path else "rhs"
         if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):

@@ -82,6 +82,8 @@ def _words(printer: Printer) -> tuple[list[str], list[str]]:
 def _header(printer: Printer, comment: str, use: str) -> list[str]:
     """Two fixed lines come first, since Python looks there for an encoding. `repr` keeps a name on its line."""
     equations = printer.equations
+    if equations.transition.kind == "map":
+        use = "This is a discrete map: in place of rates, the function gives the state one step later."
     lines = ["Equations found by polyode.", f"Use: {use}"]
     if equations.inputs:
         lines.append("`inputs` holds the value of each input, or is a function of t that gives them.")
