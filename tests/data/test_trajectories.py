@@ -21,3 +21,11 @@ def test_runs_are_selected_and_split_with_their_inputs_and_errors():
 def test_invalid_trajectories_cannot_exist(t, x):
     with pytest.raises(InputError):
         Trajectories((t,), (x,), ("x",))
+
+
+def test_detection_limits_follow_their_rows():
+    x, limits = np.where(T < 8, T, np.nan)[:, None], np.where(T < 8, np.nan, 0.5)[:, None]
+    data = Trajectories((T, T), (T[:, None], x), ("x",), limits=(np.full_like(x, np.nan), limits))
+    np.testing.assert_equal(data.select([1]).split_tail(0.3)[1].limits[0].ravel(), [np.nan, 0.5, 0.5])
+    with pytest.raises(InputError, match="detection limit"):
+        Trajectories((T,), (T[:, None],), ("x",), limits=(limits,))

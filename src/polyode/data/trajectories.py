@@ -15,6 +15,7 @@ from polyode.errors import InputError
 MAX_COLUMNS = 1000  # states and inputs; forty states are a large system
 MAX_VALUES = 100_000_000  # rows × columns, which is 800 MB
 MAX_MAGNITUDE = 1e100  # past it, the cube of a value overflows
+BY_ROW = ("times", "values", "errors", "limits")  # the fields of `Trajectories` that have a row for each time
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Trajectories:
 
     Times never decrease within a run; rows that share a time are replicates. NaN is a value not measured.
     `errors` holds each value's standard deviation: NaN where it is to be estimated, 0 where the value is exact.
+    `limits` holds the detection limit of each value that is only known to lie under it, and NaN elsewhere. Such a
+    value is NaN in `values`. With no such value, `limits` may be None.
     """
 
     times: tuple[Float[np.ndarray, " time"], ...]
@@ -35,6 +38,7 @@ class Trajectories:
     inputs: tuple[Signal, ...] = ()
     errors: tuple[Float[np.ndarray, "time state"], ...] | None = None
     time_is_input: bool = False  # the user listed time among the inputs, so the rates may depend on it
+    limits: tuple[Float[np.ndarray, "time state"], ...] | None = None
 
     def __post_init__(self) -> None:
         check_distinct((self.time_name, *self.names, *self.input_names))
@@ -42,8 +46,9 @@ class Trajectories:
             raise InputError("There are no data: a run needs at least one time and one state.")
         shapes = [(len(t), len(self.names)) for t in self.times]
         check_size(sum(map(len, self.times)), len(self.names) + len(self.input_names))
-        if any([x.shape for x in arrays] != shapes for arrays in (self.values, self.errors or self.values)):
-            raise InputError("Each run's values and errors need a row for each time and a column for each name.")
+        by_value = (self.values, self.errors or self.values, self.limits or self.values)
+        if any([x.shape for x in arrays] != shapes for arrays in by_value):
+            raise InputError("Values, errors and limits need a row for each time and a column for each name.")
         if len(self.labels) not in (0, len(self)):
             raise InputError(f"There are {len(self.labels)} labels for {len(self)} runs.")
         if [u.values.shape[1] for u in self.inputs] != [len(self.input_names)] * len(self) * bool(self.input_names):
@@ -63,6 +68,8 @@ class Trajectories:
             )
         if self.errors and ((errors := np.concatenate(self.errors)) < 0).any() | np.isinf(errors).any():
             raise InputError("An error is negative or infinite. Errors are standard deviations.")
+        if self.limits and not (np.isnan(np.concatenate(self.limits)) | np.isnan(np.concatenate(self.values))).all():
+            raise InputError("A value that lies under a detection limit must be NaN among the values.")
 
     @cached_property
     def absent(self) -> Bool[np.ndarray, "trajectory state"]:
@@ -84,7 +91,7 @@ class Trajectories:
         indices = list(indices)
         if not all(-len(self) <= index < len(self) for index in indices):
             raise InputError(f"The data have {len(self)} runs, numbered from 0.")
-        return self._changed(("times", "values", "errors", "labels", "inputs"), lambda runs: (runs[i] for i in indices))
+        return self._changed((*BY_ROW, "labels", "inputs"), lambda runs: (runs[i] for i in indices))
 
     def split_tail(self, share: float) -> tuple["Trajectories", "Trajectories"]:
         """Each run's first rows, and its last `share` of rows. Both keep the whole of the inputs."""
@@ -94,9 +101,8 @@ class Trajectories:
         if min(cuts) < 2:
             raise InputError(f"A run has too few rows to hold out {share:.0%} of it. Hold out less, or whole runs.")
 
-        by_row = ("times", "values", "errors")
-        head = self._changed(by_row, lambda runs: (x[:cut] for x, cut in zip(runs, cuts)))
-        return head, self._changed(by_row, lambda runs: (x[cut:] for x, cut in zip(runs, cuts)))
+        head = self._changed(BY_ROW, lambda runs: (x[:cut] for x, cut in zip(runs, cuts)))
+        return head, self._changed(BY_ROW, lambda runs: (x[cut:] for x, cut in zip(runs, cuts)))
 
     def _changed(self, fields: tuple[str, ...], change: Callable[[tuple], Iterable]) -> "Trajectories":
         changes: dict[str, Any] = {name: tuple(change(getattr(self, name))) for name in fields if getattr(self, name)}
