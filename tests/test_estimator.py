@@ -135,3 +135,15 @@ def test_saving_and_pickling_leave_the_estimator_as_it_was(tmp_path):
     model.save(tmp_path / "m.json")
     pickle.dumps(model)
     assert all(value is before[name] for name, value in vars(model).items()) and model.equations_ is equations
+
+
+def test_a_long_table_is_fitted_and_scored_by_its_keys():
+    long = pd.DataFrame({"t": T, "x": X[:, 0], "y": X[:, 1]}).melt("t", var_name="kind", value_name="n")
+    fitted = PolyODE(degree=2).fit(long, variable="kind", value="n", window=(None, 6))
+    assert fitted.size == 4 and fitted.equations_.span[1] <= 6 and fitted.score(long) > 0.99
+
+
+def test_print_suits_its_stream(stored):
+    stream = io.TextIOWrapper(io.BytesIO(), "cp1252")
+    stored(predation("α", "µ")).print(file=stream, flush=True)
+    assert stream.buffer.getvalue().decode("cp1252").startswith("d\\u03b1/dt = 1.5 \\u03b1 - \\u03b1 µ")

@@ -4,14 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from polyode.errors import DoubtWarning
+    from polyode.errors import DoubtWarning, ReadingWarning
     from polyode.estimator import PolyODE, load
     from polyode.models.prior import Prior
 
-__all__ = ["DoubtWarning", "PolyODE", "Prior", "load"]
+__all__ = ["DoubtWarning", "PolyODE", "Prior", "ReadingWarning", "load"]
 
 # Imported on first use, so that the command's help does not wait for SciPy and SymPy.
-_HOMES = {"DoubtWarning": "errors", "PolyODE": "estimator", "Prior": "models.prior", "load": "estimator"}
+_HOMES = {
+    "DoubtWarning": "errors",
+    "PolyODE": "estimator",
+    "Prior": "models.prior",
+    "ReadingWarning": "errors",
+    "load": "estimator",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class DoubtWarning(UserWarning):
     """A result that the data do not settle."""
+
+
+class ReadingWarning(UserWarning):
+    """Says how a DataFrame was read, where the user had not said."""

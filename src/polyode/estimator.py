@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import inspect
 import os
+import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -67,6 +68,7 @@ class PolyODE:
     """
 
     _fitted: Fitted | None = None
+    _layout: dict[str, Any] | None = None  # of the table that was fitted, and so of those to be scored
 
     def __init__(
         self,
@@ -95,6 +97,12 @@ class PolyODE:
         exact_start: bool = False,
         interpolation: str | Sequence[str] = "auto",
         replicates: bool = False,
+        group: str | Sequence[str] | None = None,
+        variable: str | None = None,
+        value: str | None = None,
+        layout: str = "auto",
+        where: dict[str, Any] | None = None,
+        window: Sequence[float | None] | None = None,
     ) -> Self:
         """Fits the equations to one run or several. Each doubt about them comes as a `DoubtWarning`.
 
@@ -116,6 +124,16 @@ class PolyODE:
             How an input's samples are joined: "auto", "hold", "linear" or "cubic".
         replicates : bool
             Whether rows that share a time are repeated measurements of one run.
+        group : str or list of str
+            The columns of a DataFrame that tell runs apart.
+        variable, value : str
+            A long DataFrame's column of names, and its column of values.
+        layout : str
+            "columns" if each column is a state, "runs" if each is a run of one state, "rows" if time runs across.
+        where : dict
+            Keeps a DataFrame's rows that have this value, or one in this list, in each of these columns.
+        window : pair of floats
+            The first and last time to fit. Either may be None.
         """
         from polyode.inference.method import Method
         from polyode.models.build import build_model
@@ -123,8 +141,10 @@ class PolyODE:
         shared = isinstance(errors, str) and errors == "shared"
         method = Method(solver=self.solver, shared_noise=shared)
         data = from_arrays(
-            x, t, u, feature_names, input_names, None if shared else errors, exact_start, interpolation, replicates
-        )
+            x, t, u, feature_names, input_names, errors, exact_start, interpolation, replicates,
+            group=group, variable=variable, value=value, layout=layout, where=where, window=window,
+        )  # fmt: skip
+        self._layout = {"group": group, "variable": variable, "value": value, "layout": layout}
         transition = Map() if self.discrete else Transition()
         model = build_model(data, self.degree, self.features, self.order, self.structure, self.prior, transition)
 
@@ -177,7 +197,9 @@ class PolyODE:
         **options
             Those of Python's `print`, such as `file`.
         """
-        print("\n".join(text.lines(self.equations_, precision)), **options)
+        encoding = getattr(options.get("file") or sys.stdout, "encoding", None) or "utf-8"
+        shown = "\n".join(text.lines(self.equations_, precision))
+        print(shown.encode(encoding, "backslashreplace").decode(encoding), **options)
 
     def equations(self, precision: int | None = None) -> list[str]:
         """Each state's right-hand side, as text.
@@ -392,7 +414,7 @@ class PolyODE:
         model, data = self.model_, self._result.data
         if x is not None:
             repeated = data is not None and any((np.diff(times) == 0).any() for times in data.times)
-            return as_record(model, x, t, u, replicates or repeated)
+            return as_record(model, x, t, u, replicates or repeated, self._layout or {})
         if data is None:
             raise Unavailable("A loaded model holds no data. Give x and t.")
         return data

@@ -97,7 +97,7 @@ def test_the_schema_offers_all_that_the_library_takes():
     def names(kind):
         return {field.name for field in fields(kind)}
 
-    assert names(TableOptions) | names(System) <= names(schema.Data)
+    assert (names(TableOptions) - {"doses"}) | names(System) <= names(schema.Data)  # the prior gives the doses
     assert names(Prior) == names(schema.Prior)
     assert {path.stem for path in CONF.glob("solver/*")} == {*SOLVERS, "torchdyn"}
     assert tuple(schema.EXPORTS) == FORMATS

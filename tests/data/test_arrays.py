@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from polyode.data.arrays import from_arrays
-from polyode.errors import InputError
+from polyode.errors import InputError, ReadingWarning
 
 T = np.arange(6) / 2
 X = np.column_stack([T**2, np.cos(T)])
@@ -103,3 +103,11 @@ def test_refusals(arguments, cause):
 def test_replicates_and_records_that_are_only_scored():
     assert len(from_arrays(np.r_[X, X], np.r_[T, T], replicates=True).times[0]) == 12
     assert from_arrays(np.ones((2, 1)), 1, check=False).values[0].shape == (2, 1)
+
+
+def test_derivatives_given_as_inputs_are_noticed():
+    t = np.linspace(0, 10, 200)
+    x = np.c_[np.sin(t), np.exp(-t / 5)] + 0.02 * np.random.default_rng(0).standard_normal((200, 2))
+    with pytest.warns(ReadingWarning, match='"u0" is the derivative of "x0".*"u1" is the derivative of "x1"'):
+        from_arrays(x, t, np.c_[np.cos(t), -np.exp(-t / 5) / 5])
+    assert not from_arrays(x, t, np.c_[np.sin(t) + np.cos(t), 2 * np.cos(t)]).rates_among_inputs()

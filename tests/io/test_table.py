@@ -1,5 +1,5 @@
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, time, timedelta
 
 import numpy as np
 import openpyxl
@@ -50,6 +50,9 @@ SAVED = {
     "typeset": CLEAN.replace("-2", "−2").replace("900", "９００"),
     "accounting": CLEAN.replace("-2.25", "(2.25)"),
     "units in cells": "\n".join([ROWS[0], *(row + " mg" for row in ROWS[1:])]),
+    "results below": CLEAN + "\nResults\n,1,2\nA,2.5,2.5\nB,2.5,2.5\n",
+    "time across": "t,0,1,2,4,5\na,1.5,-2.25,3.5,4.75,3\nb,1200,3400,900,12000,50\n",
+    "time across, in German": "Titel\n\nt;0;1;2;4;5\na;1,5;-2,25;3,5;4,75;3\nb;1.200;3400;900;12.000;50\n",
     "fortran": CLEAN.replace("3400", "3.4D+03"),
     "other columns": "\n".join([",k,note," + ROWS[0], *(f'{i},7,"two\nlines",{r}' for i, r in enumerate(ROWS[1:]))]),
 }
@@ -79,7 +82,6 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read, form):
         (CLEAN, {"states": ["a"], "inputs": ["a"]}, "twice"),
         (CLEAN, {"names": ["t", "a"]}, "3 columns"),
         (CLEAN, {"time": "t", "step": 1}, "not both"),
-        (CLEAN.replace("b", "µ").encode("cp1252"), {}, "UTF-8"),
         ("\n".join(ROWS[:3]), {}, "Too few rows"),
         ("", {}, "no rows"),
         ("t,x\n0,1\n1,1\n2,1\n3,1\n", {}, "constant"),
@@ -87,10 +89,14 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read, form):
         ("t;x\n0;1.200\n1;2.100\n2;7\n3;8\n", {}, "data.decimal"),
         ("x,y\n1,2\n3,5\n,\n4,1\n7,7\n", {"step": 1}, "Line 4 is empty"),
         (with_times(*(f"0{k}/02/2024" for k in range(1, 6))), {}, "day or its month"),
-        (with_times("22:00", "23:00", "0:00", "1:00", "2:00"), {}, "midnight"),
-        (RUNS, {}, "from line 6.*data.group=run.*data.replicates=true"),
+        (with_times("9:00", "11:00", "10:00", "12:00", "13:00"), {}, "goes back in line 4.*wraps"),
+        (with_times("0:00", "8:00", "16:00", "0:00", "8:00"), {}, "wraps"),
+        (with_times("0920", "0940", "1000", "1020", "1100"), {"time": "when"}, "hours and minutes"),
+        ("day\tn\n0\t500\n1\t856\n2\t1.113\n3\t1.447\n", {}, "data.decimal"),
+        (CLEAN + "\nSecond read\n\n" + CLEAN, {}, "Line 8 starts a second table"),
+        (RUNS.replace("run", "jar"), {}, "from line 6.*data.group=jar.*data.replicates=true"),
         (RUNS.replace("None,3", "none,3"), {"group": "run"}, "one way"),
-        ("run,t,x\na,0,1\na,2,3\na,4,2\nb,1,7\nb,3,5\nb,5,9\n", {}, "starts again in line 5.*data.group=run"),
+        ("jar,t,x\na,0,1\na,2,3\na,4,2\nb,1,7\nb,3,5\nb,5,9\n", {}, "starts again in line 5.*data.group=jar"),
     ],
 )
 def test_refusals_name_the_cause(read, text, options, cause):
@@ -132,6 +138,53 @@ def test_dates_in_two_columns_or_as_whole_numbers(read, header, form, step):
     assert (
         read(with_times(*(date.strftime(form) for date in dates)).replace("when", header))[0].times[0].tolist() == TIMES
     )
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "steps", "unit"),
+    [
+        ("Time (mm:ss)", "00:00|00:20|00:40|01:20|01:40", 20, "s"),
+        ("Time [min]", "00:00|00:30|01:00|02:00|02:30", 0.5, "min"),
+        ("Time (h)", "23:00|23:30|24:00|25:00|25:30", 0.5, "h"),
+        ("Time", "22:00|23:00|0:00|2:00|3:00", 1, "h"),
+        ("Time", "11:00|12:00|1:00|3:00|4:00", 1, "h"),
+        ("Time", "10:00 PM|11:00 PM|12:00 AM|2:00 AM|3:00 AM", 1, "h"),
+        ("Time", "59:20.0|59:40.0|00:00.0|00:40.0|01:00.0", 20, "s"),
+        ("Time (hhmm)", "2320|2340|0000|0040|0100", 20, "min"),
+        ("Time (min)", "920|940|960|1000|1020", 20, ""),
+        ("month", "202311|202312|202401|202403|202404", 1, "months"),
+        ("day", "20240130|20240131|20240201|20240203|20240204", 1, "days"),
+        ("Date (dd/mm/yyyy)", "01/02/2024|02/02/2024|03/02/2024|05/02/2024|06/02/2024", 1, "days"),
+        ("Day", "Day 0|Day 1|Day 2|Day 4|Day 5", 1, "days"),
+        ("time", "T0|T1|T2|T4|T5", 1, ""),
+        ("time", "0|30 min|1 h|2h|2 h 30 min", 30, "min"),
+        ("time", "0 days 00:00:00|0 days 12:00:00|1 days 00:00:00|2 days 00:00:00|2 days 12:00:00", 12, "h"),
+    ],
+)
+def test_clocks_and_durations(read, header, cells, steps, unit):
+    data, _ = read(with_times(*cells.split("|")).replace("when", header))
+    assert ((data.times[0] - data.times[0][0]) / steps).tolist() == TIMES
+    assert data.values[0].tolist() == VALUES and data.time_unit == unit
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8"])
+def test_the_encodings_that_excel_saves(read, encoding):
+    assert read(CLEAN.replace("a,b", "T (°C),c (µM)").encode(encoding))[0].names == ("T (°C)", "c (µM)")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [timedelta(hours=12 * t) for t in TIMES],
+        [time(0), time(12), datetime(1900, 1, 1), datetime(1900, 1, 2), datetime(1900, 1, 2, 12)],
+    ],
+)
+def test_a_workbook_s_durations_pass_a_day(tmp_path, cells):
+    book = openpyxl.Workbook()
+    for row in (["Time", "a", "b"], *([cell, *x] for cell, x in zip(cells, VALUES))):
+        book.active.append(row)
+    book.save(tmp_path / "book.xlsx")
+    assert (read_table(TableOptions(tmp_path / "book.xlsx"))[0].times[0] / 12).tolist() == TIMES
 
 
 def test_options_settle_what_is_ambiguous(read):
@@ -204,6 +257,9 @@ def test_workbooks(tmp_path):
         ("real_pend_h_1.txt", {"names": ["trial", "t", "o", "v"]}, ("o", "v"), 1, 556),
         ("Theoph.csv", {"group": "Subject", "inputs": ["Dose"]}, ("conc",), 12, 132),
         ("tanque.csv", {"step": 4, "inputs": ["uEst", "uVal"]}, ("yEst", "yVal"), 1, 1024),
+        ("huffaker_1963.csv", {}, ("Prey (Eotetranychus sexmaculatus)", "Predator (Typhlodromus occidentalis)"), 2, 84),
+        ("antibiotic.txt", {"where": {"conc": 0}, "group": "variable"}, ("value",), 4, 244),
+        ("Phenobarb.csv", {"inputs": ["dose", "Wt"]}, ("conc",), 59, 744),
         ("alpha_pinene.csv", {}, ("pinene", "dipentene", "alloocimene", "pyronene", "dimer"), 1, 9),
     ],
 )

@@ -63,12 +63,11 @@ def from_file(options: Data) -> Dataset:
     from polyode.io.tables.table import TableOptions, read_table
 
     table = TableOptions(**given(options, TableOptions))
-    if options.errors == "shared":
-        table = replace(table, errors=None)
     train, reading = read_table(table)
     if options.test == Test():
         return Dataset(train, reading.lines())
-    test, _ = read_table(replace(table, errors=None, exact_start=False, **given(options.test, Test)), like=train)
+    table = replace(table, errors="shared", exact_start=False, window=None)
+    test, _ = read_table(replace(table, **given(options.test, Test)), like=train)
     return Dataset(train, [*reading.lines(), f"The test record has {sum(map(len, test.times))} rows."], test=test)
 
 

@@ -39,6 +39,8 @@ class Test:
     time: str | None = None
     states: list[str] | None = None
     inputs: list[str] | None = None
+    where: Any = None
+    window: Any = None  # unset, it is the whole record
 
 
 @dataclass
@@ -49,6 +51,11 @@ class Data:
     states: list[str] | None = key(only=FILE)
     inputs: list[str] | None = key(only=FILE)
     group: Any = key(only=FILE)
+    variable: str | None = key(only=FILE)
+    value: str | None = key(only=FILE)
+    layout: str | None = key(only=FILE)
+    where: Any = key(only=FILE)
+    window: Any = key(only=FILE)
     names: list[str] | None = key(only=FILE)
     sheet: str | None = key(only=FILE)
     replicates: bool = key(False, FILE)

@@ -1,17 +1,23 @@
 """Arrays and DataFrames, as `Trajectories`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import re
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from polyode.data.names import as_list, check_distinct, free_time_name, listing, quote, unknown
-from polyode.data.rows import Rows, error_columns, error_levels
+from polyode.data.options import ColumnOptions
+from polyode.data.rows import Cells, Rows, error_columns, error_levels, is_shared
 from polyode.data.signals import Signal, as_floats, input_samples
 from polyode.data.trajectories import Trajectories, check_size
-from polyode.errors import InputError
+from polyode.errors import InputError, ReadingWarning
+
+_ARGUMENTS = {"time": "t", "step": "t", "states": "feature_names", "inputs": "u"}  # by the command's key
+_LISTED = "position in the list"  # the column that tells a list's DataFrames apart
 
 
 def from_arrays(
@@ -26,41 +32,84 @@ def from_arrays(
     replicates: bool = False,
     check: bool = True,
     time_unit: str | None = None,
+    **table: Any,
 ) -> Trajectories:
-    """One run, or a list of them. `check=False` admits records that can be scored but not fitted."""
-    several = _is_several(x, t)
+    """One run, or a list of them. `check=False` admits records that can be scored but not fitted.
+
+    The arguments are those of `PolyODE.fit`, and `table` holds further fields of `ColumnOptions`.
+    """
+    shared = {"exact_start": exact_start, "interpolation": interpolation, "replicates": replicates}
+    try:
+        options = ColumnOptions(errors=errors, time_unit=time_unit, decimal=".", **shared, **table)  # type: ignore[arg-type]
+        data = _from_runs(x, t, u, as_list(feature_names), as_list(input_names), options, check)
+    except InputError as error:
+        raise InputError(_in_python(str(error))) from None
+    if check and (rates := data.rates_among_inputs()):
+        found = ", ".join(f"the input {quote(name)} is the derivative of {quote(state)}" for name, state in rates)
+        fix = "The third argument of fit is the inputs u, not x_dot: polyode needs no derivatives, so leave them out."
+        warnings.warn(f"It seems that {found}. {fix}", ReadingWarning, stacklevel=3)
+    return data
+
+
+def _in_python(message: str) -> str:
+    """With the command's keys as the arguments of `fit`."""
+    message = re.sub(r"(?<![\w\"])data\.(?!\w*\")(\w+)", lambda key: _ARGUMENTS.get(key[1], key[1]), message)
+    message = re.sub(r"\b(layout|group|variable|value)=([^\s,;.\[]+)", r'\1="\2"', message)
+    return message.replace("=true", "=True")
+
+
+def _from_runs(
+    x: Any, t: Any, u: Any, names: list[str], input_names: list[str], options: ColumnOptions, check: bool
+) -> Trajectories:
+    several = _is_several(x, t) and not (options.layout == "rows" and np.ndim(x[0] if isinstance(x, list) else x) < 2)
     runs = [_as_run(run) for run in (x if several else [x])]
+    if options.layout == "rows":
+        runs = [run if _is_frame(run) else run.T for run in runs]
     lengths = [len(run) for run in runs]
     if not runs or min(lengths) == 0:
         raise InputError("x has no rows.")
     check_size(sum(lengths), runs[0].shape[1])
     run = np.repeat(np.arange(len(runs)), lengths)
-    columns = _Columns.of(runs)
+    columns, errors = _Columns.of(runs), None if is_shared(options.errors) else options.errors
+    by_state = isinstance(errors, Mapping | str) or error_columns(errors) or errors is None or np.isscalar(errors)
+    if _is_frame(columns.table) and isinstance(t, str | None) and _are_names(u) and by_state:
+        return columns.as_table(run, names, input_names, replace(options, time=t, inputs=as_list(u)), check)
+    if options.group or options.variable or options.where or (options.layout == "rows" and _is_frame(columns.table)):
+        raise InputError("To read x by its columns, give it as a DataFrame, and t, u and errors as columns' names.")
 
-    time, time_name, unit = _times(t, columns, run, lengths, time_unit)
-    rows = Rows(time, run)
-    if len(rows.repeats) and not replicates:
+    time, time_name, unit = _times(t, columns, run, lengths, options.time_unit)
+    inputs = _inputs(u, input_names, columns, time_name, np.split(time, np.cumsum(lengths)[:-1]), several)
+    columns.used |= set(error_columns(errors))
+    one_state = (options.value or next(iter(names), "value")) if options.layout == "runs" else None
+    states, values, limits = columns.states([] if one_state and len(names) == 1 else names, time)
+    spreads = None if errors is None else _errors(errors, states, lengths, several, columns)
+    rows, cells, _ = Rows(time, run).merged(Cells(values, inputs.values, spreads, limits))
+    if len(rows.repeats) and not options.replicates:
         raise InputError(
-            f"Time {time[rows.repeats[0]]:g} repeats. If x holds several runs, give them as a list; "
+            f"Time {rows.t[rows.repeats[0]]:g} repeats. If x holds several runs, give them as a list; "
             "if it holds repeated measurements of one, set replicates=True."
         )
-    inputs = _inputs(u, as_list(input_names), columns, time_name, np.split(time, rows.bounds[1:-1]), several)
-    columns.used |= set(error_columns(errors))
-    names, values = columns.states(as_list(feature_names), time)
     return rows.trajectories(
-        values,
-        inputs.values,
-        None if errors is None else _errors(errors, names, lengths, several, columns),
-        exact_start=exact_start,
-        interpolation=interpolation,
+        cells,
+        options,
         check=check,
+        one_state=one_state,
         functions=inputs.functions,
-        names=names,
-        time_name=time_name or free_time_name(names + inputs.names),
+        names=states,
+        time_name=time_name or free_time_name(states + inputs.names),
         time_unit=unit,
         input_names=inputs.names,
         time_is_input=inputs.has_time,
     )
+
+
+def _are_names(u: Any) -> bool:
+    return u is None or isinstance(u, str) or (isinstance(u, list | tuple) and all(isinstance(name, str) for name in u))
+
+
+def _tell(notes: Iterable[str]) -> None:
+    for note in filter(None, notes):
+        warnings.warn(_in_python(note), ReadingWarning, stacklevel=6)
 
 
 def _is_frame(x: Any) -> bool:
@@ -107,10 +156,12 @@ class _Columns:
         import pandas as pd
 
         from polyode.data.clock import TIME_NAME
+        from polyode.data.shapes import runs_across
 
-        check_distinct(map(str, runs[0].columns))
+        check_distinct(str(name) or "column 1" for name in runs[0].columns)
         frame = pd.concat(runs)
-        frame.columns = [f"x{name}" if isinstance(name, int) else str(name) for name in frame.columns]
+        numbered = {str(name): f"x{name}" for name in frame.columns if isinstance(name, int)}
+        frame.columns = [str(name) or "column 1" for name in frame.columns]
         index, used = frame.index, set()
         named = any(map(TIME_NAME.fullmatch, set(frame.columns) - {"T"}))
         frame = frame.reset_index(drop=True)
@@ -120,7 +171,27 @@ class _Columns:
             if name and name not in frame:
                 frame.insert(0, name, values)
                 used.add(name)
-        return cls(frame, used)
+        return cls(frame if runs_across(frame) else frame.rename(columns=numbered), used)
+
+    def as_table(
+        self, run: np.ndarray, names: list[str], input_names: list[str], options: ColumnOptions, check: bool
+    ) -> Trajectories:
+        """A DataFrame whose columns hold everything is read as a file's table is."""
+        from polyode.data.table import read_frame
+
+        frame, listed = self.table, as_list(options.inputs) or input_names
+        if run[-1]:
+            frame = frame.assign(**{_LISTED: run})
+            options = replace(options, group=[_LISTED, *as_list(options.group)])
+        options = replace(options, states=names, inputs=listed)
+        reading = read_frame(frame, options, check=check, index=self.used)
+        data = reading.data
+        if options.group == [_LISTED] and len(data) <= run[-1] + 1:
+            data = replace(data, labels=())
+        if check:
+            _tell(reading.guesses)
+        renamed = len(input_names) == len(data.input_names) and set(input_names) != set(data.input_names)
+        return replace(data, input_names=tuple(input_names)) if renamed else data
 
     def take(self, name: str) -> Any:
         if not _is_frame(self.table):
@@ -136,11 +207,14 @@ class _Columns:
 
         return numbers(column)
 
-    def states(self, names: list[str], t: np.ndarray) -> tuple[tuple[str, ...], Float[np.ndarray, "row state"]]:
-        """`names` picks a DataFrame's columns, if it has them all; otherwise it names the columns in order."""
-        values, found = self.table, [f"x{i}" for i in range(self.table.shape[1])]
+    def states(self, names: list[str], t: np.ndarray) -> tuple[tuple[str, ...], np.ndarray, np.ndarray | None]:
+        """Their names, values and detection limits.
+
+        `names` picks a DataFrame's columns, if it has them all; otherwise it names the columns in order.
+        """
+        values, limits, found = self.table, None, [f"x{i}" for i in range(self.table.shape[1])]
         if _is_frame(frame := self.table):
-            from polyode.data.cells import is_numeric
+            from polyode.data.cells import is_numeric, measurements
             from polyode.data.clock import TIME_NAME
 
             found = [name for name in frame if name not in self.used and is_numeric(frame[name])]
@@ -149,10 +223,12 @@ class _Columns:
                 found = names
             if not found:
                 raise InputError(f"None of the columns {listing(frame)} is left to be a state.")
-            values = np.column_stack([self.numbers(name) for name in found])
+            numbers, under, notes = zip(*(measurements(self.take(name)) for name in found))
+            values, limits = np.column_stack(numbers), np.column_stack(under)
+            _tell(notes)
         if names and len(names) != len(found):
             raise InputError(f"There are {len(names)} names for the {len(found)} states in x.")
-        return tuple(names or found), values
+        return tuple(names or found), values, limits
 
 
 def _times(
@@ -165,7 +241,7 @@ def _times(
         from polyode.data.clock import find_time, times
 
         name = t or find_time(columns.table, run, "Give t: a column's name, the times, or the step between them.")
-        time, unit, _ = times(columns.take(name), unit)
+        time, unit, _ = times(columns.take(name), run, unit)
         return time, name, unit
     apart = _is_listed(t) and len(t) == len(lengths) and (np.iterable(t[0]) or len(t) != lengths[0])
     parts = [np.asarray(part) for part in (t if apart else [t] * len(lengths))]
@@ -183,7 +259,7 @@ def _times(
 
     from polyode.data.clock import times
 
-    time, unit, _ = times(pd.Series(time, name="t").infer_objects(), unit)
+    time, unit, _ = times(pd.Series(time, name="t").infer_objects(), run, unit)
     return time, "", unit
 
 
@@ -196,7 +272,7 @@ class _Inputs:
 
 
 def _inputs(u: Any, names: list[str], columns: _Columns, time_name: str, t: list[np.ndarray], several: bool) -> _Inputs:
-    if u is None or isinstance(u, str) or (isinstance(u, list | tuple) and all(isinstance(name, str) for name in u)):
+    if _are_names(u):
         if u is None and names and not _is_frame(columns.table):
             raise InputError(f"The inputs {listing(names)} have no values. Give u.")
         listed = as_list(u) or names

@@ -11,7 +11,13 @@ from jaxtyping import Float
 from polyode.data.names import quote
 from polyode.errors import InputError
 
-MISSING = re.compile(r"(?i)|n\.?/?[ad]\.?|-?nan|nat|null|none|missing|<na>|[-–—?.]{1,3}|#n/a|#[a-z/0]+[!?]")
+MISSING = re.compile(r"(?i)|n\.?/?[ad]\.?|-?nan|nat|null|none|missing|<na>|[-–—?.]{1,5}|#n/a|#[a-z/0]+[!?]|over|ovrflw")
+_LIMIT = r"(?:l?lo[dq]|[mr]?dl|ql)"
+# A value under a detection limit, which it may state: <0.05, < LOD, BLQ, BLQ (<0.05).
+UNDER_LIMIT = re.compile(
+    rf"(?i)(?=[^( ])(?:(?:<=?|≤|below) ?{_LIMIT}|bl?lo[dq]|b[lq][lq]|bdl|bld|l?lo[dq])?"
+    r"(?: ?(?:\( ?(?:<=?|≤)?|<=?|≤) ?(?P<limit>[-+]?[.,]?[0-9][^()]*)\)?)?"
+)
 # Digits with any separators, perhaps with a currency before them or a unit after.
 NUMBER = re.compile(
     r"(?i)(?P<currency>[$€£¥]?) ?"
@@ -25,8 +31,9 @@ _FLOAT = r"(?i)[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf(?:inity
 def tidy(cell: object) -> str:
     """Without padding, and with full-width digits, no-break spaces and typeset minus signs made plain."""
     text = str(cell)
-    if not text.isascii():  # NFKC would turn 10³ into 103
-        text = "".join(c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in text)
+    if not text.isascii():  # NFKC would turn 10³ into 103, and respell µM and Ca²⁺
+        kept = {c for c in text if unicodedata.category(c) == "No" or c in "µ⁺⁻"}
+        text = "".join(c if c in kept else unicodedata.normalize("NFKC", c) for c in text)
         text = unicodedata.normalize("NFC", text).replace("−", "-").replace("–", "-")
     return text.strip()
 
@@ -53,7 +60,7 @@ def is_numeric(column: pd.Series) -> bool:
     if column.dtype.kind != "O":
         return column.dtype.kind in "iufc"
     cells = sample(column)
-    return 5 * sum(bool(NUMBER.fullmatch(cell.lstrip("<>≤≥~ "))) for cell in cells) >= len(cells)
+    return 5 * sum(bool(NUMBER.fullmatch(c.lstrip(">≥~ ")) or UNDER_LIMIT.fullmatch(c)) for c in cells) >= len(cells)
 
 
 def place(column: pd.Series, row: int) -> str:
@@ -74,7 +81,8 @@ def numbers(column: pd.Series, decimal: str | None = ".") -> Float[np.ndarray, "
             plain = pd.to_numeric(column.astype(object), errors="coerce")
             if plain.dtype.kind in "iufb" and filled(column[plain.isna()].drop_duplicates()).empty:
                 return numbers(plain)
-    cells = filled(column.reset_index(drop=True))
+    parsed = np.array([isinstance(cell, float) for cell in column], dtype=bool)  # whose point is always decimal
+    cells = filled(column.reset_index(drop=True)[~parsed])
     digits = _plain_digits(cells, decimal)
     for row in digits.index[~digits.str.fullmatch(_FLOAT, na=False).astype(bool)][:1]:
         fix = "Correct or empty the cell, or choose the states without that column."
@@ -84,8 +92,34 @@ def numbers(column: pd.Series, decimal: str | None = ".") -> Float[np.ndarray, "
             f"Column {quote(column.name)} has {quote(cells[row])} in {place(column, row)}, not a number. {fix}"
         )
     values = np.full(len(column), np.nan)
-    values[digits.index] = digits.to_numpy().astype(float)
+    values[parsed], values[digits.index] = column[parsed].to_numpy(), digits.to_numpy().astype(float)
     return values
+
+
+def measurements(
+    column: pd.Series, decimal: str | None = "."
+) -> tuple[Float[np.ndarray, " row"], Float[np.ndarray, " row"], str]:
+    """The values; the detection limits of those that lie under one, which are NaN among the values; and a note.
+
+    A cell that states no limit takes the largest that the column states, or else its smallest positive value.
+    """
+    texts = [cell for cell in column.unique() if isinstance(cell, str)] if column.dtype.kind == "O" else []
+    stated = {cell: match["limit"] for cell in texts if (match := UNDER_LIMIT.fullmatch(tidy(cell)))}
+    if not stated:
+        return numbers(column, decimal), np.full(len(column), np.nan), ""
+    under = column.isin(stated).to_numpy()
+    values = numbers(column.astype(object).map(lambda cell: stated.get(cell, cell)), decimal)
+    limits, values = np.where(under, values, np.nan), np.where(under, np.nan, values)
+    note = f"Under a detection limit: {under.sum():,} of {quote(column.name)}"
+    if (bare := under & np.isnan(limits)).any():
+        if (bare < under).any():
+            limits[bare], source = np.nanmax(limits), "as stated elsewhere in the column"
+        elif (values > 0).any():
+            limits[bare], source = values[values > 0].min(), "its smallest measured value"
+        else:
+            raise InputError(f"Column {quote(column.name)} has no value over its limit. State the limit, as in <0.05.")
+        note += f"; where none is stated, the limit is taken as {limits[bare][0]:g}, {source}"
+    return values, limits, note
 
 
 def _plain_digits(cells: pd.Series, decimal: str | None) -> pd.Series:

@@ -1,15 +1,16 @@
 """The rows of all runs, in any order, on their way to `Trajectories`. Tables and arrays both come through here."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from polyode.data.names import listing, quote, unknown
-from polyode.data.signals import as_floats, signals_of
+from polyode.data.options import ColumnOptions
+from polyode.data.signals import Signal, as_floats, signals_of
 from polyode.data.trajectories import Trajectories
 from polyode.errors import InputError
 
@@ -44,42 +45,88 @@ class Rows:
     def split(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(np.split(np.ascontiguousarray(x[self.order]), self.bounds[1:-1]))
 
+    def merged(self, cells: "Cells") -> tuple["Rows", "Cells", Int[np.ndarray, " row"]]:
+        """With one row in place of those that share a time and complete each other, as a dose and a measurement do.
+
+        Also gives the row that each new one began as. Rows that measure a state twice are replicates, and stay.
+        """
+        if not len(self.repeats):
+            return self, cells, np.arange(len(self.t))
+        order = np.arange(len(self.t))[self.order]
+        opens = ~np.isin(order, self.repeats)
+        ties, tie, u = np.flatnonzero(opens), np.cumsum(opens) - 1, cells.u[order]
+        measured = ~np.isnan(cells.x if cells.limits is None else np.fmax(cells.x, cells.limits))[order]
+        doses = ~np.isnan(u) & np.isnan(u).any(axis=0) & ~measured.any(axis=1, keepdims=True)
+        apart = np.add.reduceat(measured, ties, dtype=int).max(axis=1) > 1
+        for row in order[ties[(np.add.reduceat(doses, ties, dtype=int) > 1).any(axis=1)]][:1]:
+            raise InputError(
+                f"Two rows at time {self.t[row]:g} give the same input and no measurement. If they belong to "
+                "different runs, set data.group; if they are two doses, add them up in one row."
+            )
+        apart |= (np.fmin.reduceat(u, ties) < np.fmax.reduceat(u, ties)).any(axis=1)
+        starts = np.flatnonzero(opens | apart[tie])
+        in_file = np.argsort(order[starts])
+        kept = order[starts][in_file]
+        joined = (part if part is None else np.fmax.reduceat(part[order], starts)[in_file] for part in cells)
+        return Rows(self.t[kept], self.run[kept]), Cells._make(joined), kept
+
     def trajectories(
         self,
-        x: Float[np.ndarray, "row state"],
-        u: Float[np.ndarray, "row input"],
-        errors: Float[np.ndarray, "row state"] | None,
+        cells: "Cells",
+        options: ColumnOptions,
         *,
-        exact_start: bool,
-        interpolation: str | Sequence[str],
         check: bool,
+        one_state: str | None = None,
         functions: Sequence[Callable[[float], object] | None] = (),
         **names: Any,
     ) -> Trajectories:
-        """`check` asks for data that can be fitted, and not only scored."""
-        if exact_start:
-            errors = np.full(x.shape, np.nan) if errors is None else errors.copy()
-            first = np.arange(len(x))[self.order][self.bounds[:-1]]
-            errors[first] = np.where(np.isnan(x[first]), np.nan, 0)
-        inputs = signals_of(self.t[self.order], u[self.order], self.bounds, interpolation, functions) if u.size else ()
-        spreads = None if errors is None else self.split(errors)
-        data = Trajectories(self.split(self.t), self.split(x), inputs=inputs, errors=spreads, **names)
+        """`check` asks for data that can be fitted, and not only scored. `one_state` makes each column a run of it."""
+        order = self.order
+        inputs: tuple[Signal, ...] = ()
+        if cells.u.size:
+            optional = [name in options.doses for name in names["input_names"]]
+            inputs = signals_of(self.t[order], cells.u[order], self.bounds, options.interpolation, functions, optional)
+        errors, limits = (
+            None if part is None or np.isnan(part).all() else self.split(part) for part in (cells.errors, cells.limits)
+        )
+        data = Trajectories(
+            self.split(self.t), self.split(cells.x), inputs=inputs, errors=errors, limits=limits, **names
+        )
+        if one_state:
+            data = data.columns_as_runs(one_state)
+        if options.window is not None:
+            data = data.within(options.window)
+        if options.exact_start:
+            spreads = tuple(part.copy() for part in data.errors or (np.full(x.shape, np.nan) for x in data.values))
+            for x, spread in zip(data.values, spreads):
+                spread[0] = np.where(np.isnan(x[0]), np.nan, 0)
+            data = replace(data, errors=spreads)
         if check:
-            self._check_fittable(x, data)
+            _check_fittable(data)
         return data
 
-    def _check_fittable(self, x: Float[np.ndarray, "row state"], data: Trajectories) -> None:
-        steps = np.diff(self.bounds) - np.bincount(self.run[self.repeats], minlength=len(self.bounds) - 1) - 1
-        if steps.sum() < MIN_STEPS:
-            raise InputError(f"Too few rows: a fit needs at least {MIN_STEPS + 1} different times.")
-        if steps.min() < 1:
-            run = quote(data.labels[steps.argmin()]) if data.labels else steps.argmin()
-            raise InputError(f"Too few rows: run {run} has one time only. Leave it out.")
-        for name, low, high in zip(data.names, np.fmin.reduce(x), np.fmax.reduce(x)):
-            if np.isnan(low):
-                raise InputError(f"The state {quote(name)} has no values. Leave it out.")
-            if low == high:
-                raise InputError(f"The state {quote(name)} is constant, so it has no dynamics to find. Leave it out.")
+
+class Cells(NamedTuple):
+    """The numbers in the rows. NaN is a blank."""
+
+    x: Float[np.ndarray, "row state"]
+    u: Float[np.ndarray, "row input"]
+    errors: Float[np.ndarray, "row state"] | None = None
+    limits: Float[np.ndarray, "row state"] | None = None
+
+
+def _check_fittable(data: Trajectories) -> None:
+    steps, x = np.array([np.count_nonzero(np.diff(t)) for t in data.times]), np.concatenate(data.values)
+    if steps.sum() < MIN_STEPS:
+        raise InputError(f"Too few rows: a fit needs at least {MIN_STEPS + 1} different times.")
+    if steps.min() < 1:
+        run = quote(data.labels[steps.argmin()]) if data.labels else steps.argmin()
+        raise InputError(f"Too few rows: run {run} has one time only. Leave it out.")
+    for name, low, high in zip(data.names, np.fmin.reduce(x), np.fmax.reduce(x)):
+        if np.isnan(low):
+            raise InputError(f"The state {quote(name)} has no values. Leave it out.")
+        if low == high:
+            raise InputError(f"The state {quote(name)} is constant, so it has no dynamics to find. Leave it out.")
 
 
 def error_levels(
@@ -107,3 +154,8 @@ def error_columns(errors: Any) -> list[str]:
         errors.values() if isinstance(errors, Mapping) else errors if isinstance(errors, list | tuple) else [errors]
     )
     return [level for level in levels if isinstance(level, str)]
+
+
+def is_shared(errors: Any) -> bool:
+    """Whether `errors` asks to estimate one level for all states."""
+    return isinstance(errors, str) and errors == "shared"

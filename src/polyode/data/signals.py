@@ -20,7 +20,8 @@ SMOOTH = 0.5  # correlation of successive changes: steps and random walks have 0
 class Signal:
     """The inputs of one trajectory: samples joined by each input's rule, or the function they were taken from.
 
-    Times increase. A sample may be NaN, and is then passed over; a held sample lasts until the next one.
+    Times increase. A sample may be NaN, and is then passed over; a held sample lasts until the next one. An input
+    with no sample, such as the dose of a run that had none, is 0.
     """
 
     times: Float[np.ndarray, " time"]
@@ -57,6 +58,8 @@ class Signal:
 
 
 def _curve(times: np.ndarray, values: np.ndarray, rule: str) -> Callable[[np.ndarray], np.ndarray]:
+    if not len(times):
+        return np.zeros_like
     if rule == "hold" or len(times) < 2:
         return lambda t: values[np.searchsorted(times[1:], t, side="right")]
     if rule == "linear":
@@ -100,11 +103,15 @@ def signals_of(
     bounds: Int[np.ndarray, " bound"],
     interpolation: str | Sequence[str],
     functions: Sequence[Callable[[float], object] | None] = (),
+    optional: Sequence[bool] | bool = False,
 ) -> tuple[Signal, ...]:
-    """A signal for each run of rows between `bounds`. Each input has one rule in all of them."""
+    """A signal for each run of rows between `bounds`. Each input has one rule in all of them.
+
+    A run may leave an `optional` input blank throughout.
+    """
     if np.isinf(u).any():
         raise InputError("An input is infinite. Leave out that value, or mark it as missing.")
-    if not np.logical_or.reduceat(~np.isnan(u), bounds[:-1]).all():
+    if not (np.logical_or.reduceat(~np.isnan(u), bounds[:-1]) | optional).all():
         raise InputError("An input has no value in one of the runs. Give each run at least one.")
     run = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     first = np.flatnonzero(np.r_[True, (np.diff(t) != 0) | (np.diff(run) != 0)])
@@ -119,6 +126,7 @@ def signals_of(
     for rule in rules:
         if rule not in ("auto", *INTERPOLATIONS):
             raise InputError(unknown("interpolation", rule, ("auto", *INTERPOLATIONS)))
+    rules = ["hold" if rule == "auto" and blank else rule for rule, blank in zip(rules, np.isnan(u).all(axis=0))]
     chosen = tuple(_choose_rule(column, run) if rule == "auto" else rule for rule, column in zip(rules, u.T))
     functions = functions or [None] * (len(bounds) - 1)
     return tuple(Signal(t[a:b], u[a:b], chosen, f) for a, b, f in zip(bounds[:-1], bounds[1:], functions))

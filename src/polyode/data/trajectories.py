@@ -3,18 +3,20 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
 
-from polyode.data.names import check_distinct, quote
+from polyode.data.names import as_list, check_distinct, quote
 from polyode.data.signals import Signal
 from polyode.errors import InputError
 
 MAX_COLUMNS = 1000  # states and inputs; forty states are a large system
 MAX_VALUES = 100_000_000  # rows × columns, which is 800 MB
 MAX_MAGNITUDE = 1e100  # past it, the cube of a value overflows
+LOOKED_AT = 2000  # rows of a run, to tell whether an input is a derivative
 BY_ROW = ("times", "values", "errors", "limits")  # the fields of `Trajectories` that have a row for each time
 
 
@@ -83,6 +85,21 @@ class Trajectories:
         steps = np.concatenate([np.diff(t) for t in self.times])
         return steps[steps > 0]
 
+    def rates_among_inputs(self) -> list[tuple[str, str]]:
+        """Each (input, state) of which the input is the state's derivative: its integral gives the state's changes."""
+        found = np.zeros((len(self.input_names), len(self.names)), dtype=bool)
+        areas = []
+        for t, signal in zip(self.times, self.inputs):
+            u = signal(t[:LOOKED_AT])
+            areas.append(np.cumsum(np.diff(t[:LOOKED_AT])[:, None] * (u[1:] + u[:-1]) / 2, axis=0))
+        for lag in (1, 4, 16, 64) if areas else ():  # over more steps, a change stands out from the noise
+            du = np.concatenate([area[lag:] - area[:-lag] for area in areas])
+            dx = np.concatenate([x[1:LOOKED_AT][lag:] - x[1:LOOKED_AT][:-lag] for x in self.values])
+            known, dx = ~np.isnan(dx), np.nan_to_num(dx)
+            total = (dx**2).sum(axis=0)
+            found |= (total - 2 * du.T @ dx + (du**2).T @ known < 0.03 * total) & (known.sum(axis=0) > lag + 2)
+        return [(self.input_names[i], self.names[j]) for i, j in np.argwhere(found)]
+
     def __len__(self) -> int:
         return len(self.times)
 
@@ -103,6 +120,34 @@ class Trajectories:
 
         head = self._changed(BY_ROW, lambda runs: (x[:cut] for x, cut in zip(runs, cuts)))
         return head, self._changed(BY_ROW, lambda runs: (x[cut:] for x, cut in zip(runs, cuts)))
+
+    def within(self, window: Any) -> "Trajectories":
+        """The rows from the time `window[0]` to `window[1]`, and the runs that have any. The inputs stay whole.
+
+        Either end may be None.
+        """
+        ends = as_list(window)
+        if len(ends) != 2 or not all(end is None or isinstance(end, Real) for end in ends):
+            raise InputError("A window is [first, last]: two numbers in the unit of time, of which one may be null.")
+        first, last = (default if end is None else end for end, default in zip(ends, (-np.inf, np.inf)))
+        rounding = 1e-6 * self.steps.min() if len(self.steps) else 0  # 3 steps of 0.1 pass 0.3
+        kept = [(t >= first - rounding) & (t <= last + rounding) for t in self.times]
+        if not (runs := [run for run, rows in enumerate(kept) if rows.any()]):
+            t = np.concatenate(self.times)
+            raise InputError(f"The window holds no row: the times run from {t.min():.10g} to {t.max():.10g}.")
+        return self.select(runs)._changed(BY_ROW, lambda arrays: (x[kept[run]] for run, x in zip(runs, arrays)))
+
+    def columns_as_runs(self, name: str) -> "Trajectories":
+        """Each state of each run, as a run of the one state `name`."""
+        pairs = [(run, state) for run in range(len(self)) for state in range(len(self.names))]
+        prefixes = self.labels or [str(run) * (len(self) > 1) for run in range(len(self))]
+        changes: dict[str, Any] = {
+            field: tuple(runs[run] if field in ("times", "inputs") else runs[run][:, [state]] for run, state in pairs)
+            for field in (*BY_ROW, "inputs")
+            if (runs := getattr(self, field))
+        }
+        labels = tuple(f"{prefixes[run]} {self.names[state]}".strip() for run, state in pairs)
+        return replace(self, names=(name,), labels=labels, **changes)
 
     def _changed(self, fields: tuple[str, ...], change: Callable[[tuple], Iterable]) -> "Trajectories":
         changes: dict[str, Any] = {name: tuple(change(getattr(self, name))) for name in fields if getattr(self, name)}

@@ -1,11 +1,14 @@
 """A file's text. A workbook's sheet becomes comma-separated text, so that both are read the same way from there."""
 
 import csv
+import datetime
 import io
 import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
+
+import charset_normalizer
 
 from polyode.data.names import listing, quote, unknown
 from polyode.data.rows import MIN_STEPS
@@ -14,6 +17,7 @@ from polyode.errors import InputError
 
 MAX_BYTES = 2**30  # a million rows of forty states, with all their digits, take 0.8 GB
 WORKBOOKS = (".xlsx", ".xlsm")
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]  # all that Excel saves on Windows
 
 
 def file_text(path: Path, sheet: str | int | None) -> tuple[str, str]:
@@ -29,12 +33,13 @@ def file_text(path: Path, sheet: str | int | None) -> tuple[str, str]:
             return _sheet_text(path, sheet)
         if sheet is not None:
             raise InputError(f"data.sheet is for .xlsx workbooks, but {quote(path.name)} is read as text.")
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
-        _check_bytes(len(text))
-        return text.replace("\0", ""), ""
-    except UnicodeError:
-        raise InputError(f'{quote(path.name)} is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.') from None
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
+        _check_bytes(len(data))
+        text = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS).best()
+        if text is None:
+            raise InputError(f'{quote(path.name)} is not text that can be read. Save it as "CSV UTF-8" or as .xlsx.')
+        return io.StringIO(str(text), newline=None).read().replace("\0", ""), ""
     except OSError as error:
         raise InputError(f"{quote(path)} cannot be read: {error.strerror}.") from None
 
@@ -49,6 +54,16 @@ def _holds_table(page: Any) -> bool:
     page.reset_dimensions()
     cells = (cell for row in page.iter_rows(max_row=100, max_col=50, values_only=True) for cell in row)
     return page.sheet_state == "visible" and sum(str(cell).lstrip("-")[:1].isdigit() for cell in cells) > MIN_STEPS
+
+
+def _as_text(cell: Any, has_clock: bool) -> Any:
+    """A duration becomes h:mm:ss. So does a date in 1900 that follows a clock: Excel's form of one past 24 hours."""
+    if has_clock and isinstance(cell, datetime.datetime) and cell.year == 1900:
+        cell -= datetime.datetime(1899, 12, 31)
+    if isinstance(cell, datetime.timedelta):
+        minutes, seconds = divmod(abs(cell.total_seconds()), 60)
+        return f"{'-' * (cell.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+    return " ".join(cell.split()) if isinstance(cell, str) else cell
 
 
 def _sheet_text(path: Path, sheet: str | int | None) -> tuple[str, str]:
@@ -66,12 +81,13 @@ def _sheet_text(path: Path, sheet: str | int | None) -> tuple[str, str]:
             if name not in sheets:
                 raise InputError(unknown("sheet", name, sheets))
             sheets[name].reset_dimensions()  # some programs state them wrongly
-            text, cells = io.StringIO(), 0
+            text, cells, has_clock = io.StringIO(), 0, False
             writer = csv.writer(text, lineterminator="\n")
             for row in sheets[name].iter_rows(values_only=True):
                 if (cells := cells + len(row) + 1) > MAX_VALUES or any(row[2 * MAX_COLUMNS :]):
                     raise InputError(f"The sheet is past the limit of {MAX_COLUMNS:,} columns or {MAX_VALUES:,} cells.")
-                writer.writerow([" ".join(c.split()) if isinstance(c, str) else c for c in row[: 2 * MAX_COLUMNS]])
+                has_clock = has_clock or any(isinstance(cell, datetime.time) for cell in row)
+                writer.writerow([_as_text(cell, has_clock) for cell in row[: 2 * MAX_COLUMNS]])
     except (InputError, OSError):
         raise
     except Exception as error:  # a damaged workbook fails in zipfile, zlib, the XML parser or openpyxl itself

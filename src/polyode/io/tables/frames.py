@@ -12,19 +12,24 @@ from polyode.data.names import listing
 from polyode.data.trajectories import check_size
 from polyode.errors import InputError
 from polyode.io.tables.files import file_text
-from polyode.io.tables.layout import COMMENT, SEPARATORS, Layout, find_layout
+from polyode.io.tables.layout import COMMENT, SEPARATORS, Layout, find_layout, find_separator, first_table
 
 _BLANKS = ["", "NA", "N/A", "#N/A", "NaN", "nan"]  # the rest are found cell by cell, as "None" may label a run
 _BROKEN_CELL = re.compile(r'"(?<![^,;\t\n]")(?:[^"\n]|"")*+\n[^"]{0,1000}+"(?![^,;\t\n])')  # quoted, over several lines
 
 
-def read_frame(
-    path: Path, sheet: str | int | None, names: Sequence[str], decimal: str | None, stepped: bool
+def file_frame(
+    path: Path, sheet: str | int | None, names: Sequence[str], decimal: str | None, stepped: bool, across: bool
 ) -> tuple[pd.DataFrame, str | None, list[str]]:
-    """The table, its decimal mark, and notes on how it was found. If `stepped`, each row counts a step."""
+    """The table, its decimal mark, and notes on how it was found.
+
+    If `stepped`, each row counts a step. If `across`, time runs across, so that the header holds numbers.
+    """
     text, source = file_text(path, sheet)
     text = _BROKEN_CELL.sub(lambda cell: cell[0].replace("\n", " "), text)
-    layout = find_layout(text, "," if source else None, decimal)
+    separator = "," if source else find_separator(text)
+    text, below = first_table(text, separator)
+    layout = find_layout(text, separator, decimal, across)
     names = list(names) or _names(layout)
     if len(names) < layout.width or (len(names) > layout.width and len(names) != len(layout.header or ())):
         raise InputError(f"data.names has {len(names)} names, but the table has {layout.width} columns.")
@@ -46,6 +51,7 @@ def read_frame(
     notes += ["decimal commas"] * (layout.decimal == ",")
     notes += [f"data from line {layout.first + 1}"] * (layout.first > 1)
     notes += [f"without {listing(footer)} at the end"] * bool(footer)
+    notes += [f"without {listing([below])} and what follows it"] * bool(below)
     return frame, layout.decimal, notes
 
 

@@ -3,9 +3,12 @@
 import csv
 import re
 from dataclasses import dataclass
+from itertools import pairwise, zip_longest
 
-from polyode.data.cells import MISSING, NUMBER, grouped, signed, tidy
-from polyode.data.clock import DATE
+from polyode.data.cells import MISSING, NUMBER, UNDER_LIMIT, grouped, signed, tidy
+from polyode.data.dates import DATE
+from polyode.data.durations import is_duration
+from polyode.data.rows import MIN_STEPS
 from polyode.data.trajectories import check_size
 from polyode.errors import InputError
 
@@ -56,17 +59,56 @@ def split_line(line: str, separator: str) -> list[str]:
 
 
 def _is_value(cell: str) -> bool:
-    return len(cell) < 100 and bool(NUMBER.fullmatch(signed(cell)) or DATE.fullmatch(cell))
+    return (
+        len(cell) < 100
+        and bool(
+            NUMBER.fullmatch(signed(cell))
+            or DATE.fullmatch(cell)
+            or UNDER_LIMIT.fullmatch(cell)
+            and not re.fullmatch("(?i)l?lo[dq]", cell)  # which may name a column
+            or (cell[:1].isdigit() and is_duration(cell))
+        )
+    )
 
 
-def find_layout(text: str, separator: str | None, decimal: str | None) -> Layout:
+def _head(text: str) -> list[str]:
     lines = text[:HEAD_CHARACTERS].split("\n")
     lines = lines[: min(HEAD_LINES, len(lines) - (len(text) > HEAD_CHARACTERS))]
     if not lines:
         raise InputError("The file's first line is too long for a table. Is each row a time?")
-    plain = ["" if COMMENT.fullmatch(line) else line for line in lines]
-    separator = separator or _separator(plain)
-    rows = [split_line(line, separator) for line in plain]
+    return lines
+
+
+def first_table(text: str, separator: str) -> tuple[str, str]:
+    """The text up to a title that follows a blank line and rows of numbers, as a plate reader's results do; and that.
+
+    Refuses the file if rows like the table's come after the title, since they may be data too.
+    """
+
+    def shape(line: str) -> set[int]:
+        """Where a row of data has its values."""
+        cells = split_line(line, separator)
+        values = {k for k, cell in enumerate(cells) if _is_value(cell)}
+        return values if 2 * len(values) > sum(map(bool, cells)) > 1 else set()
+
+    gap, cell = f"[ {separator}]*+", r"[^\d\n]" if separator == " " else f"[^{separator}\n]"
+    for match in re.finditer(rf"\n{gap}\n({cell}++){gap}\n", text):
+        above = text[max(0, match.start() - HEAD_CHARACTERS // 4) : match.start()].rstrip().rsplit("\n", TAIL_LINES)
+        rows = [found for line in above if (found := shape(line))]
+        if COMMENT.fullmatch(match[1]) or len(rows) <= MIN_STEPS or 2 * len(rows) <= len(above) - TAIL_LINES // 2:
+            continue
+        usual = max(rows, key=len)
+        for line in text[match.end() :].split("\n"):
+            if min(usual) in (found := shape(line)) and 2 * len(found) > len(usual):
+                line_number = text.count("\n", 0, match.start(1)) + 1
+                raise InputError(f"Line {line_number} starts a second table, or is a note among the rows. Remove it.")
+        return text[: match.start() + 1], match[1].strip()
+    return text, ""
+
+
+def find_layout(text: str, separator: str, decimal: str | None, across: bool) -> Layout:
+    lines = _head(text)
+    rows = [[] if COMMENT.fullmatch(line) else split_line(line, separator) for line in lines]
     body = [row for row in rows if any(map(_is_value, row))]
     if not body:
         raise InputError(f"The file has no rows of numbers{' near its top' * (len(lines) == HEAD_LINES)}.")
@@ -79,23 +121,32 @@ def find_layout(text: str, separator: str | None, decimal: str | None) -> Layout
     comments = [line for line in lines[:first] if COMMENT.fullmatch(line)]
     if header is None and comments:  # as numpy.savetxt writes it
         header = split_line(re.sub(r"^\s*[#%/]+ *", "", comments[-1]), separator)
+    labelled = numeric and numeric[0] > 0 and numeric == list(range(numeric[0], width)) and len(numeric) > MIN_STEPS
+    if (across and not header) or (labelled and len(header or ()) < width and _rises(rows[first][numeric[0] :])):
+        header, first = rows[first], first + 1  # of times
     if header and separator != " ":  # the last columns may be empty, and a stray cell adds none
         while len(header) > width and not header[-1]:
             header = header[:-1]
         width = max(len(header), extents[(len(extents) - 1) // 2])
-    return Layout(
-        separator, header, first, width, decimal or _decimal([cell for row in rows[first:] for cell in row], separator)
-    )
+    return Layout(separator, header, first, width, decimal or _decimal(rows[first:], separator))
 
 
-def _separator(lines: list[str]) -> str:
+def _rises(cells: list[str]) -> bool:
+    """Whether they may be a row of times: dates, clocks and durations, or plain numbers that never fall."""
+    try:
+        return all(a <= b for a, b in pairwise(float(cell.replace(",", ".")) for cell in cells if cell))
+    except ValueError:
+        return all(_is_value(cell) for cell in cells if cell)
+
+
+def find_separator(text: str) -> str:
     """The one that sets the most numbers apart."""
 
     def score(separator: str) -> float:
         rows = [row for line in lines if len(row := split_line(line, separator)) > 1]
         return sum(1 if _is_value(cell) else -0.01 for row in rows for cell in row if cell)
 
-    lines = [line for line in lines if line.strip()][-30:]
+    lines = [line for line in _head(text) if line.strip() and not COMMENT.fullmatch(line)][-30:]
     scores = {separator: score(separator) for separator in SEPARATORS}
     best = max(list(SEPARATORS)[:-1], key=scores.__getitem__)
     # Spaces also part "Sample 1" and "1 234", so they must beat the others clearly.
@@ -131,8 +182,9 @@ def _header(rows: list[list[str]], numeric: list[int]) -> tuple[list[str] | None
     return rows[at], first
 
 
-def _decimal(cells: list[str], separator: str) -> str | None:
+def _decimal(rows: list[list[str]], separator: str) -> str | None:
     """A mark is decimal if some number has it where thousands cannot be meant."""
+    cells = [cell.lstrip("<≤= ") for row in rows for cell in row]
     digits = [match["digits"] for cell in cells if len(cell) < 100 and (match := NUMBER.fullmatch(cell))]
 
     def decides(mark: str) -> int:
@@ -148,6 +200,12 @@ def _decimal(cells: list[str], separator: str) -> str | None:
         return "," if commas > points else "."
     if any("," in cell for cell in digits):
         return "," if separator == ";" else None
-    if separator == ";" and (dotted := [cell for cell in digits if re.fullmatch(grouped("."), cell)]):
+    dotted = [cell for cell in digits if re.fullmatch(grouped("."), cell)]
+    if dotted and separator not in ",;":  # then only a step such as from 856 to 1.113 casts doubt
+        steps = (sorted(pair, key=len) for column in zip_longest(*rows, fillvalue="") for pair in pairwise(column))
+        dotted = [
+            b for a, b in steps if a.isdecimal() and re.fullmatch(r"\d+\.\d{3}", b) and int(a) > 1000**0.5 * float(b)
+        ]
+    if dotted and separator != ",":
         raise InputError(f"The point in {dotted[0]} may mark decimals or thousands: set data.decimal to '.' or ','.")
     return "."
