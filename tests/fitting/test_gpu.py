@@ -9,7 +9,9 @@ from cases import predation, solve
 from pretend_device import CUDA, pretend_gpu
 
 from polyode import Prior
+from polyode.errors import InputError
 from polyode.inference import shards
+from polyode.inference.device import find_device
 from polyode.inference.gauss_newton import Linearisation
 from polyode.inference.method import Method
 from polyode.inference.noise import NoiseModel
@@ -72,3 +74,10 @@ def test_adams_gradient_reads_no_value(kind):
     descent = descent_of(DATA, kind, Schedule(1), 3, "meta", **({"init": "normal"} if kind is PiNet else {}))
     loss = descent.objective(torch.arange(descent.objective.size, device="meta"))
     assert all(part.is_meta for part in torch.autograd.grad(loss, descent.weights))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this GPU runs")
+def test_a_gpu_that_is_counted_but_cannot_run_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with pytest.raises(InputError, match="visible but cannot run.*trainer=cpu"):
+        find_device("gpu")

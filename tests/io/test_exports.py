@@ -1,3 +1,4 @@
+import json
 import runpy
 import shutil
 import subprocess
@@ -11,10 +12,11 @@ from scipy.integrate import solve_ivp
 
 from polyode.errors import InputError
 from polyode.io.exports import FORMATS, export
+from polyode.models.transitions import Map
 
 T = np.linspace(0, 3, 16)
 FEATURES = ["cos(2*pi*t)", "1/(1 + end^2)", "sqrt(abs(pi) + 1)", "log(2 + end^2)*sign(end + 9)", "cot(1 + atan(in)/9)"]
-FEATURES += ["2^-end", "-(1 + end^2)^(-1/3)*exp(1)"]
+FEATURES += ["2^-end", "abs(in)^2.5", "-(1 + end^2)^(-1/3)*exp(1)"]
 
 
 def awkward():
@@ -30,7 +32,16 @@ def reactions():
     return replace(robertson(), reactions=rates)
 
 
-@pytest.fixture(params=[predation, pendulum, absorption, odd, awkward, reactions])
+def hill():
+    """Names that a language keeps for itself, and a power that has no real value below zero."""
+    terms = {("ccall", (1, 0, 0, 0)): -1, ("float", (0, 0, 0, 1)): 2 / 3, ("max", (0, 1, 1, 0)): -1}
+    return equations(["ccall", "float", "max"], terms, ["ccall^2.5/(1 + ccall^2.5)"])
+
+
+MODELS = [predation, pendulum, absorption, odd, awkward, reactions, hill]
+
+
+@pytest.fixture(params=MODELS)
 def case(request):
     """A model, its start, the value of any input, and its simulation."""
     model = request.param()
@@ -89,16 +100,47 @@ def test_matlab(case, tmp_path):
     np.testing.assert_allclose(np.array(output.split(), dtype=float).reshape(expected.shape), expected, atol=1e-6)
 
 
-def test_julia():
-    assert export(pendulum(), "julia").splitlines()[3:] == [
-        "function rhs!(rates, state, inputs, t)",
-        "    x = state[1]",
-        "    x_dot = state[2]",
-        "    rates[1] = x_dot",
-        "    rates[2] = -0.1*x_dot - 2.0*sin(x)",
-        "    return nothing",
-        "end",
-    ]
+def test_sbml_starts_when_the_data_do_and_has_every_digit():
+    libsbml, roadrunner = pytest.importorskip("libsbml"), pytest.importorskip("roadrunner")
+    terms = {("x", (1, 0)): -1 / 3, ("x", (0, 1)): 1e-5 / 7}
+    model = equations("x", terms, ["1e5*sin(t)"], starts=np.array([[0.1 + 0.2]]), span=(1900.0, 1903.0))
+    source = export(model, "sbml")
+    values = roadrunner.RoadRunner(source).simulate(0, T[-1], len(T), ["x"])
+    np.testing.assert_allclose(values, model.simulate(model.starts[0], 1900 + T), atol=1e-5)
+    document = libsbml.readSBMLFromString(source)
+    assert document.getModel().getParameter("x").getValue() == 0.1 + 0.2 and f" {1 / 3!r} " in source
+
+
+@pytest.mark.skipif(not shutil.which("julia"), reason="Julia is not installed")
+def test_julia(tmp_path):
+    """In one process, since Julia is slow to start."""
+    models = [make() for make in MODELS] + [predation(transition=Map())]
+    points = [(model, 0.5 + np.arange(len(model.states)) / 4) for model in models] + [(hill(), np.r_[-1e-12, 1, 1])]
+    script = ""
+    for k, (model, x) in enumerate(points):
+        export(model, "julia", tmp_path / f"m{k}.jl")
+        call = f"rhs!(rates, {x.tolist()}, t -> {[0.75] * len(model.inputs)}, 0.3)"
+        script += f'module M{k}; Base.include(M{k}, "m{k}.jl"); rates = zeros({len(x)}); {call}; println(rates); end\n'
+    command = ["julia", "--startup-file=no", "--compile=min", "-e", script]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    for (model, x), line in zip(points, output.splitlines(), strict=True):
+        expected = model.rates(np.maximum(x, 0), [0.75] * len(model.inputs), 0.3)
+        np.testing.assert_allclose(json.loads(line), expected, rtol=1e-12, atol=1e-11)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="TeX Live is not installed")
+def test_latex_compiles_and_fits_the_page(tmp_path):
+    names = ["CO₂", "Ca²⁺", "k (s⁻¹)", "c (µM)", "T (°C)", "Größe", "ẋ", "δ¹³C ‰", "温度", "a\\b^c~", "[x]", "ϕ'"]
+    powers = [(i, j) for i in range(5) for j in range(5 - i)]
+    models = [make() for make in MODELS] + [predation(*pair) for pair in zip(names[::2], names[1::2])]
+    models += [equations(["prey", "predator"], {("prey", power): -1.2345e-7 for power in powers})]
+    models += [predation("CO₂", transition=Map())]
+    body = "".join(f"\\[{export(model, 'latex')}\\]\n\n" for model in models)
+    document = f"\\documentclass{{article}}\\usepackage{{amsmath}}\\begin{{document}}\n{body}\\end{{document}}"
+    (tmp_path / "all.tex").write_text(document, encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "all.tex"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert result.returncode == 0 and "Overfull" not in result.stdout, result.stdout[-2000:]
 
 
 @pytest.mark.parametrize("format", ["python", "torch", "julia", "matlab"])

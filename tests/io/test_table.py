@@ -37,6 +37,8 @@ SAVED = {
     "padded": CLEAN.replace(",", " , "),
     "semicolons": CLEAN.replace(",", ";").replace(".", ",").replace("1200;", "1.200;").replace("3400", "3.400"),
     "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
+    "semicolons around text": "t;k;a;b\n"
+    + "".join(f"{t},0;x;{a};{b}\n" for t, (a, b) in zip(TIMES, VALUES)).replace(".", ","),
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "titles": "My experiment,,\nOperator,Kim\nRate,100\n\n" + CLEAN,
     "comments": "# a note, with 2 commas, 3\n" + CLEAN.replace("\n2,", "\n# paused\n\n,,\n2,"),
@@ -170,6 +172,11 @@ def test_clocks_and_durations(read, header, cells, steps, unit):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8"])
 def test_the_encodings_that_excel_saves(read, encoding):
     assert read(CLEAN.replace("a,b", "T (°C),c (µM)").encode(encoding))[0].names == ("T (°C)", "c (µM)")
+
+
+def test_one_typeset_minus_does_not_change_the_encoding(read):
+    text = "t,c (µM)\n" + "".join(f"{t},{t - 1.5}\n" for t in range(30)).replace("-", "−")
+    assert read(text)[0].names == ("c (µM)",)
 
 
 @pytest.mark.parametrize(

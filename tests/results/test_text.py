@@ -84,6 +84,9 @@ def test_odd_names_stay_text():
 
 def test_latex():
     assert r"\frac{\mathrm{d}x}{\mathrm{d}t} &= 1.5\,x - x\,y \\" in text.latex(predation())
+    inhibited = equations(["glc"], {("glc", (0, 1)): -2}, ["1/(1 + Ki*glc^2)"], constants={"Ki": 3.0})
+    assert r"\text{Ki} \cdot \text{glc}^{2}" in text.latex(inhibited)
+    assert LATEX.name("Ca²⁺") == r"\text{Ca${}^{\text{2+}}$}"
 
 
 def test_equations_check_themselves():

@@ -20,7 +20,7 @@ RUN_NAME = re.compile(
 _REPLICATE_NAME = re.compile(r"(?i)rep|repl|replicate")
 _ERROR = r"(?i:s\.?d\.?|std|st\.?dev|std[ _.]?(?:dev|err)|sem|se|err|error|sigma|uncertainty)"
 _UNIT = r"(?: ?[(\[][^()\[\]]*[)\]])?"
-_WELL = re.compile(r"(?:[Ww]ell[ _]?)?([A-P])(?:0?[1-9]|1\d|2[0-4])(?:[ _:(].*)?")
+_WELL = re.compile(r"(?i)(?:well[ _]?)?([A-P])(?:0?[1-9]|1\d|2[0-4])(?:[ _:(].*)?")
 _TEMPERATURE = re.compile(r"T\b.*|(?i:temp(?:erature)?\b.*)")
 
 
@@ -105,14 +105,14 @@ def error_of(frame: pd.DataFrame) -> dict[str, str]:
 
 def wells(names: Sequence[str], asked: bool) -> list[str]:
     """The columns that are runs of one state. Unless that is `asked` for, only those of a plain plate."""
-    found = {name: ord(match[1]) for name in names if (match := _WELL.fullmatch(name))}
+    found = {name: ord(match[1].upper()) for name in names if (match := _WELL.fullmatch(name))}
     most, rows = len(found) >= 3 * (len(names) - len(found)), set(found.values())
     if asked:
         measured = [name for name in names if not _TEMPERATURE.fullmatch(name)]
         return list(found) if most else measured if len(measured) == len(names) - 1 > 1 else list(names)
     # States are numbered too, as C1 to C8 or E1, E2, I1, I2 may be, but not in neighbouring rows of a grid.
-    grid = len(found) >= 6 and any(row + 1 in rows for row in rows)
-    return list(found) if most and (grid or (len(found) >= 12 and max(rows) <= ord("H"))) else []
+    grid = sum(name[0].isupper() for name in found) >= 6 and any(row + 1 in rows for row in rows)
+    return list(found) if most and (grid or (len(found) >= 12 and min(rows) <= ord("H"))) else []
 
 
 def likely_groups(frame: pd.DataFrame, t: Float[np.ndarray, " row"], run: Int[np.ndarray, " row"]) -> list[str]:

@@ -1,5 +1,7 @@
 """Where a fit runs."""
 
+import warnings
+
 import torch
 
 from polyode.errors import InputError
@@ -16,4 +18,20 @@ def find_device(name: str, count: int = 1) -> torch.device:
         raise InputError(
             f"PyTorch finds {f'only {found}' if found else 'no'} CUDA GPU here. Use the CPU (trainer=cpu)."
         )
-    return torch.device("cuda", int(index or 0))
+    devices = [torch.device("cuda", int(index or 0) + k) for k in range(count)]
+    for device in devices:
+        _check_runs(device)
+    return devices[0]
+
+
+def _check_runs(device: torch.device) -> None:
+    """PyTorch also counts a GPU that it has no kernels for, whose driver is too old, or that is busy or full."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # they repeat the error, at length
+            (torch.ones(1, device=device) + 1).item()
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise InputError(
+            f"The GPU {device} is visible but cannot run: {cause}. Use the CPU (trainer=cpu), or check that the GPU is "
+            "free and that its driver and this build of PyTorch support it."
+        ) from None

@@ -3,7 +3,7 @@
 import html
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import sympy
 from sympy.printing.latex import LatexPrinter
@@ -11,20 +11,9 @@ from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from polyode.errors import InputError
+from polyode.results.tex import GREEK, escaped
 
 MAX_DIGITS = 6  # more only clutters a printed equation; summary() and the exports have them all
-GREEK = dict(
-    zip(
-        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
-        "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi "  # noqa: SIM905
-        "psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega".split(),
-    )
-)
-LATEX_ESCAPES = {
-    **{character: "\\" + character for character in "#$%&_{}"},
-    **{letter: f"$\\{name}$" for letter, name in GREEK.items()},
-    **{"\\": r"$\backslash$", "^": r"\^{}", "~": r"\~{}", "<": "$<$", ">": "$>$", "|": "$|$"},
-}
 
 
 def digits(value: float, std: float = math.nan, precision: int | None = None) -> str:
@@ -78,6 +67,9 @@ class Plain:
                 text = self.name(variable.name) if variable.is_Symbol else self.expression(variable)
                 text = text if variable.is_Symbol or (variable.is_Function and power == 1) else self.group(text)
                 factors.append(self.power(text, power) if power > 1 else text)
+        return self.product(factors)
+
+    def product(self, factors: Sequence[str]) -> str:
         return self.times.join(factors)
 
 
@@ -122,8 +114,15 @@ class Latex(Plain):
         elif stem in GREEK or stem in GREEK.values():
             text = "\\" + GREEK.get(stem, stem) + " "
         else:
-            text = rf"\text{{{''.join(LATEX_ESCAPES.get(character, character) for character in stem)}}}"
+            text = rf"\text{{{escaped(stem)}}}"
         return f"{{{text}{primes}}}" if primes else text
+
+    def product(self, factors: Sequence[str]) -> str:
+        return self._between(factors).join(factors)
+
+    def _between(self, factors: Iterable[str]) -> str:
+        """Names that are words need a dot between them, or they would read as one."""
+        return r" \cdot " if any(r"\text" in factor for factor in factors) else self.times
 
     def number(self, text: str) -> str:
         mantissa, _, power = text.partition("e")
@@ -141,7 +140,8 @@ class Latex(Plain):
     def expression(self, expression: sympy.Expr) -> str:
         names = {symbol: self.name(symbol.name) for symbol in expression.free_symbols}
         short = {number: sympy.Float(number, MAX_DIGITS) for number in expression.atoms(sympy.Float)}
-        return LatexPrinter({"symbol_names": names}).doprint(expression.xreplace(short))
+        printer = LatexPrinter({"symbol_names": names, "mul_symbol": self._between(names.values())})
+        return printer.doprint(expression.xreplace(short))
 
 
 PLAIN, HTML, LATEX = Plain(), Html(), Latex()

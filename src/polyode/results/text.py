@@ -3,10 +3,12 @@
 import numpy as np
 from scipy.special import stdtrit
 
+from polyode.results import tex
 from polyode.results.equations import Equations
 from polyode.results.notation import LATEX, PLAIN, Plain, digits
 
 LEVEL = 0.95
+LATEX_WIDTH = 62  # characters that fit a line of the article class
 
 
 def half_width(equations: Equations, std: np.ndarray | float) -> np.ndarray:
@@ -43,8 +45,17 @@ def lines(equations: Equations, precision: int | None = None) -> list[str]:
 
 
 def latex(equations: Equations, precision: int | None = None) -> str:
-    """An `aligned` environment, for math mode."""
-    rows = [f"{left} &= {right}" for left, right in sides(equations, precision, LATEX)]
+    """An `aligned` environment, for math mode. A long equation breaks between its terms."""
+    terms, lefts = _signed_terms(equations, precision, LATEX), _left_sides(equations, LATEX)
+    room = LATEX_WIDTH - max(map(tex.width, lefts.values()))
+    rows = []
+    for state, left in lefts.items():
+        first, *others = list(terms[state].values()) or ["0"]
+        rows.append(f"{left} &= {first}")
+        for term in others:
+            if tex.width(rows[-1].rpartition("&=")[2] + term) > room:
+                rows.append(r"&\quad {}")
+            rows[-1] += term
     rows += [f"{LATEX.name(k)} &= {LATEX.number(digits(v, std, precision))}" for k, v, std in _in_features(equations)]
     return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 

@@ -5,7 +5,7 @@ from polyode.results.equations import Equations
 
 
 def python(equations: Equations) -> str:
-    printer = Printer(equations, "**", "np.")
+    printer = Printer(equations, "**", "np.", clamp="np.maximum({}, 0)")
     states, inputs = _words(printer)
     call = "solve_ivp(rhs, (t0, t1), x0" + ", args=(inputs,)" * bool(inputs) + ")"
     return _source(
@@ -22,7 +22,7 @@ def python(equations: Equations) -> str:
 
 
 def torch(equations: Equations) -> str:
-    printer = Printer(equations, "**", "torch.")
+    printer = Printer(equations, "**", "torch.", clamp="torch.clamp({}, min=0)")
     states, inputs = _words(printer)
     return _source(
         *_header(printer, "#", f"Field({'inputs' * bool(inputs)})(t, state), with state of the shape (..., state)"),

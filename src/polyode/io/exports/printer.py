@@ -20,7 +20,9 @@ RESERVED = {
         ["switch", "do", "until", "endif", "endfor", "endwhile", "endswitch", "endfunction", "unwind_protect"],
         ["baremodule", "begin", "const", "export", "let", "local", "macro", "module", "quote", "struct", "using"],
         ["time", "pi", "exponentiale", "avogadro", "inf", "infinity", "nan", "notanumber", "piecewise", "vessel"],
-        ["dimensionless", "polyode", "rate"],
+        ["dimensionless", "polyode", "rate", "start_time", "float", "max", "min", "ccall", "cglobal", "where"],
+        ["end_try_catch", "end_unwind_protect", "unwind_protect_cleanup", "endparfor", "endspmd", "endarguments"],
+        ["endclassdef", "endenumeration", "endevents", "endmethods", "endproperties", "varargin", "varargout"],
     )
     for word in words
 }
@@ -41,11 +43,13 @@ def identifiers(equations: Equations) -> dict[str, str]:
 
 
 class Printer(StrPrinter):
-    """Every digit, `power` as the operator, and `prefix` before each function."""
+    """Every digit, `power` as the operator, and `prefix` before each function. `clamp` is the format of max(x, 0)."""
 
-    def __init__(self, equations: Equations, power: str = "^", prefix: str = "", time: str = "t") -> None:
+    def __init__(
+        self, equations: Equations, power: str = "^", prefix: str = "", time: str = "t", clamp: str = "max({}, 0)"
+    ) -> None:
         super().__init__()
-        self.equations, self.power, self.prefix = equations, power, prefix
+        self.equations, self.power, self.prefix, self.clamp = equations, power, prefix, clamp
         self.identifiers = identifiers(equations)
         self.symbols = {equations.time: time, **self.identifiers}
 
@@ -64,7 +68,11 @@ class Printer(StrPrinter):
     _print_Exp1 = _print_Pi
 
     def _print_Pow(self, power: sympy.Pow, rational: bool = False) -> str:
-        return self.power.join(self.parenthesize(part, PRECEDENCE["Pow"]) for part in power.args)
+        base, exponent = (self.parenthesize(part, PRECEDENCE["Pow"]) for part in power.args)
+        if power.exp.is_number and float(power.exp) % 1 and not power.base.is_number:
+            # A solver may step just below zero, where such a power is an error, complex or NaN.
+            base = self.clamp.format(self._print(power.base))
+        return base + self.power + exponent
 
     def _print_Function(self, call: sympy.Function) -> str:
         name, argument = type(call).__name__.lower(), self._print(call.args[0])

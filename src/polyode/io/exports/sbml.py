@@ -16,12 +16,34 @@ Reaction = tuple[str, float, Counter[str], Counter[str]]  # its text, rate const
 
 
 class _Formulas(Printer):
-    """The syntax of libsbml's parseL3Formula."""
+    """The syntax of libsbml's parseL3Formula.
+
+    libsbml writes only 15 digits. So it is given a stand-in for each number, and `restore` puts the numbers back.
+    """
+
+    def __init__(self, equations: Equations, time: str) -> None:
+        super().__init__(equations, time=time, clamp=f"max({{}}, 0 {UNIT})")
+        self.numbers: list[float] = []
+
+    def stand_in(self, number: float) -> float:
+        self.numbers.append(float(number))
+        return len(self.numbers) - 0.5
+
+    def restore(self, xml: str) -> str:
+        def number(match: re.Match) -> str:
+            return match[1] + np.format_float_positional(self.numbers[int(match[2])], trim="0")
+
+        return re.sub(r'(<cn [^<>]*> | value="| initialConcentration=")(\d+)\.5\b', number, xml)
 
     def _print_Float(self, number: sympy.Expr) -> str:
-        return f"{float(number)!r} {UNIT}"
+        return f"{self.stand_in(float(number))} {UNIT}"
 
-    _print_Integer = _print_Rational = _print_Zero = _print_Float
+    _print_Rational = _print_Float
+
+    def _print_Integer(self, number: sympy.Expr) -> str:
+        return f"{number} {UNIT}" if abs(number) < 2**31 else self._print_Float(number)
+
+    _print_Zero = _print_Integer
 
     def _print_Function(self, call: sympy.Function) -> str:
         x, name = self._print(call.args[0]), type(call).__name__
@@ -31,14 +53,23 @@ class _Formulas(Printer):
 
 
 def document(equations: Equations) -> str:
-    """States begin at the first trajectory's fitted start, and inputs are parameters, at 0, for the user to set."""
+    """States begin at the first trajectory's fitted start, and inputs are parameters, at 0, for the user to set.
+
+    SBML's time starts at 0, so the data's time is that plus the parameter `start_time`.
+    """
     try:
         import libsbml
     except ImportError:
         raise InputError("SBML needs python-libsbml. Install it with: pip install python-libsbml") from None
-    printer, reactions = _Formulas(equations, time="time"), _reactions(equations)
+    timed = any(sympy.Symbol(equations.time) in rate.free_symbols for rate in equations.sympy().values())
+    start_time = equations.span[0] if equations.span and timed else 0
+    printer = _Formulas(equations, "(time + start_time)" if start_time else "time")
+    reactions, exact = _reactions(equations), printer.stand_in
     ids, sbml = printer.identifiers, libsbml.SBMLDocument(3, 2)
     model = _set(sbml.createModel(), Id="polyode", TimeUnits=UNIT, ExtentUnits=UNIT, SubstanceUnits=UNIT)
+    if start_time:
+        name = f"The value of {equations.time} at time 0"
+        _set(model.createParameter(), Id="start_time", Name=name, Value=exact(start_time), Units=UNIT, Constant=True)
     if reactions:
         _set(model.createCompartment(), Id="vessel", Size=1.0, SpatialDimensions=3, Units=UNIT, Constant=True)
     starts = np.zeros(len(equations.states)) if equations.starts is None else equations.starts[0]
@@ -46,25 +77,26 @@ def document(equations: Equations) -> str:
         common = {"Id": ids[state], "Name": state, "Constant": False}
         if reactions:
             options = {"Compartment": "vessel", "HasOnlySubstanceUnits": False, "BoundaryCondition": False}
-            _set(model.createSpecies(), **common, **options, InitialConcentration=start)
+            _set(model.createSpecies(), **common, **options, InitialConcentration=exact(start))
         else:
-            _set(model.createParameter(), **common, Value=start, Units=UNIT)
+            _set(model.createParameter(), **common, Value=exact(start), Units=UNIT)
             _set(model.createRateRule(), Variable=ids[state], Math=libsbml.parseL3Formula(rate))
     doses = {start: starts[equations.states.index(state)] for state, start in equations.known_starts.items()}
     for name in equations.inputs:
-        _set(model.createParameter(), Id=ids[name], Name=name, Value=doses.get(name, 0.0), Units=UNIT, Constant=True)
+        value = exact(doses.get(name, 0.0))
+        _set(model.createParameter(), Id=ids[name], Name=name, Value=value, Units=UNIT, Constant=True)
     for state, source in equations.known_starts.items():
         if isinstance(source, str):
             _set(model.createInitialAssignment(), Symbol=ids[state], Math=libsbml.parseL3Formula(ids[source]))
     for k, (name, constant, reactants, products) in enumerate(reactions, 1):
-        _set(model.createParameter(), Id=f"_k{k}", Value=constant, Units=UNIT, Constant=True)
+        _set(model.createParameter(), Id=f"_k{k}", Value=exact(constant), Units=UNIT, Constant=True)
         reaction = _set(model.createReaction(), Id=f"_reaction{k}", Name=name, Reversible=False)
         for create, side in [(reaction.createReactant, reactants), (reaction.createProduct, products)]:
             for state, count in side.items():
                 _set(create(), Species=ids[state], Stoichiometry=float(count), Constant=True)
         law = " * ".join(["vessel", f"_k{k}", *(ids[state] for state in reactants.elements())])
         _set(reaction.createKineticLaw(), Math=libsbml.parseL3Formula(law))
-    return libsbml.writeSBMLToString(sbml)
+    return printer.restore(libsbml.writeSBMLToString(sbml))
 
 
 def _set(element: Any, **attributes: Any) -> Any:

@@ -5,6 +5,7 @@ import datetime
 import io
 import warnings
 import zipfile
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from polyode.errors import InputError
 
 MAX_BYTES = 2**30  # a million rows of forty states, with all their digits, take 0.8 GB
 WORKBOOKS = (".xlsx", ".xlsm")
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]  # all that Excel saves on Windows
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # all that Excel saves on Windows, the strictest first
 
 
 def file_text(path: Path, sheet: str | int | None) -> tuple[str, str]:
@@ -36,7 +37,9 @@ def file_text(path: Path, sheet: str | int | None) -> tuple[str, str]:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
         _check_bytes(len(data))
-        text = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS).best()
+        # Its own ranking is for prose: among numbers, it takes UTF-8's minus sign for three letters of Windows-1252.
+        valid = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=inf, preemptive_behaviour=False)
+        text = min(valid, key=lambda match: ENCODINGS.index(match.encoding), default=None)
         if text is None:
             raise InputError(f'{quote(path.name)} is not text that can be read. Save it as "CSV UTF-8" or as .xlsx.')
         return io.StringIO(str(text), newline=None).read().replace("\0", ""), ""

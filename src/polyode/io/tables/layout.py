@@ -144,7 +144,8 @@ def find_separator(text: str) -> str:
 
     def score(separator: str) -> float:
         rows = [row for line in lines if len(row := split_line(line, separator)) > 1]
-        return sum(1 if _is_value(cell) else -0.01 for row in rows for cell in row if cell)
+        cells = [cell for row in rows for cell in row if cell]
+        return sum(1 if _is_value(cell) else -1 if re.search(r"\d[;\t].*[;\t]", cell) else -0.01 for cell in cells)
 
     lines = [line for line in _head(text) if line.strip() and not COMMENT.fullmatch(line)][-30:]
     scores = {separator: score(separator) for separator in SEPARATORS}
