@@ -74,6 +74,10 @@ def test_a_long_table_with_runs_inputs_errors_and_its_own_times(read):
         (PLATE, {}),
         (PLATE, {"layout": "runs"}),
         (across(PLATE, "Time"), {}),
+        (
+            pd.DataFrame([[None, "Time", *T], *([w, "blank", *PLATE[w]] for w in WELLS)], columns=["Well", *"cuvwxyz"]),
+            {},
+        ),
         (PLATE.melt("Time", WELLS), {}),
         (PLATE.melt("Time", WELLS, "Well"), {}),
         (PLATE.assign(Time=[f"{t:.0f}:00:00" for t in T]).reindex(range(8)).fillna({"Time": "0:00:00"}), {}),
@@ -121,7 +125,7 @@ def test_a_window_keeps_the_inputs_whole(read):
 
 @pytest.mark.parametrize(
     ("cells", "limits"),
-    [(["<0.05", "< 0.1"], [0.05, 0.1]), (["BLQ", "<0.1"], [0.1, 0.1]), (["< LOD", "BQL"], [0.5, 0.5])],
+    [(["< 0.05", "BLQ<(0.1)"], [0.05, 0.1]), (["BLQ", "<0.1"], [0.1, 0.1]), (["< LOD", "BQL"], [0.5, 0.5])],
 )
 def test_values_under_a_detection_limit(read, cells, limits):
     data = read(pd.DataFrame({"time": T, "c": [cells[0], 4, 2, "NA", 0.5, cells[1]]}))
@@ -153,6 +157,12 @@ KINDS = LONG.set_axis(["time", "kind", "n"], axis=1)
         (KINDS.assign(time=KINDS.time + (KINDS.kind == "prey")).sort_values("time"), {}, "take turns.*variable="),
         (LONG.assign(dose=np.repeat([0, 5], 6)), {}, "group=.?variable"),
         (LONG.assign(value=[*LONG.value[:8], "oops", 1, 2, 3]), {}, '"oops" in (line 10|row 8)'),
+        (
+            pd.DataFrame({"t": range(8), "mouse": [11, 12] * 4, "g": [20.5, 30] * 4 + np.arange(8) / 9}),
+            {},
+            "group=.?mouse",
+        ),
+        (WIDE.assign(time2=3 * T)[["time", "prey", "time2", "predator"]].rename(columns={"time": "t"}), {}, "may hold"),
         (WIDE, {"where": {"prey": 3}}, "No row has"),
         (WIDE, {"window": [20, 30]}, "from 0 to 10"),
         (WIDE, {"window": 3}, "first, last"),

@@ -158,6 +158,7 @@ def test_dates_in_two_columns_or_as_whole_numbers(read, header, form, step):
         ("day", "20240130|20240131|20240201|20240203|20240204", 1, "days"),
         ("Date (dd/mm/yyyy)", "01/02/2024|02/02/2024|03/02/2024|05/02/2024|06/02/2024", 1, "days"),
         ("Day", "Day 0|Day 1|Day 2|Day 4|Day 5", 1, "days"),
+        ("time", "0h00|0h30|1h00|2h00|2h30", 30, "min"),
         ("time", "T0|T1|T2|T4|T5", 1, ""),
         ("time", "0|30 min|1 h|2h|2 h 30 min", 30, "min"),
         ("time", "0 days 00:00:00|0 days 12:00:00|1 days 00:00:00|2 days 00:00:00|2 days 12:00:00", 12, "h"),

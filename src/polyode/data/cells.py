@@ -16,7 +16,7 @@ _LIMIT = r"(?:l?lo[dq]|[mr]?dl|ql)"
 # A value under a detection limit, which it may state: <0.05, < LOD, BLQ, BLQ (<0.05).
 UNDER_LIMIT = re.compile(
     rf"(?i)(?=[^( ])(?:(?:<=?|≤|below) ?{_LIMIT}|bl?lo[dq]|b[lq][lq]|bdl|bld|l?lo[dq])?"
-    r"(?: ?(?:\( ?(?:<=?|≤)?|<=?|≤) ?(?P<limit>[-+]?[.,]?[0-9][^()]*)\)?)?"
+    r"(?: ?(?:\( ?(?:<=?|≤)?|(?:<=?|≤) ?\(?) ?(?P<limit>[-+]?[.,]?[0-9][^()]*)\)?)?"
 )
 # Digits with any separators, perhaps with a currency before them or a unit after.
 NUMBER = re.compile(

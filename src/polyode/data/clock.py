@@ -18,6 +18,7 @@ TIME_NAME = re.compile(
     r"|secs?|seconds?|minutes?|hours?|days?|weeks?|months?|years?|yyyymm(?:dd)?|hhmm)"
     rf"(?:[ _./,]+(?:in )?(?:{_UNITS})s?| ?[(\[].*[)\]])?"
 )
+NUMBERED_TIME = re.compile(r"(t|(?i:time|day|date))(?:[ _.]?\d+|[ _]\w+)?( ?[(\[].*[)\]])?")  # t2, time_b (h)
 COUNTER_NAME = re.compile(
     r"(?i)#|index|idx|id|(?:cycle )?n[or]\.?|row(?:names?|[ _]?id)?|obs|sample|unnamed: \d+|column \d+"
 )

@@ -127,15 +127,18 @@ def likely_groups(frame: pd.DataFrame, t: Float[np.ndarray, " row"], run: Int[np
 
 def interleaves(column: pd.Series, x: Float[np.ndarray, "row state"], rows: Rows) -> bool:
     """Whether the rows take turns among several series that this column labels: each is far smoother than the whole."""
-    if is_numeric(column) or column.isna().any() or not is_label(column):
+    if column.isna().any() or (column.dtype.kind == "f" and (column % 1).any()) or not is_label(column):
         return False
     codes, found = pd.factorize(column)
+    counts = np.bincount(codes)
+    if is_numeric(column) and counts.max() > 1.5 * counts.min():  # numbers that are labels recur about equally often
+        return False
 
     def roughness(run: np.ndarray) -> pd.Series:
         order = Rows(rows.t, run).order
         return pd.DataFrame(x[order]).groupby(run[order]).diff().abs().mean()
 
-    return bool((3 * roughness(rows.run * len(found) + codes) < roughness(rows.run)).any())
+    return bool((2 * roughness(rows.run * len(found) + codes) < roughness(rows.run)).any())
 
 
 def not_a_state(column: pd.Series, rows: Rows, decimal: str | None, numbered: Collection[str]) -> str:

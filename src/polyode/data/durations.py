@@ -42,7 +42,14 @@ def is_duration(cell: str, labels: bool = False) -> bool:
     """With `labels`, T0 and X5 count too, which name no unit."""
     if labelled := _LABELLED.fullmatch(cell):
         return labels or (len(labelled["label"]) > 1 and bool(unit_named(labelled["label"])))
-    return bool(_DURATION.fullmatch(cell)) and not re.fullmatch(rf"(?i)-?{_AMOUNT} ?m", cell)  # alone, m is metres
+    return bool(_DURATION.fullmatch(_with_colon(cell))) and not re.fullmatch(
+        rf"(?i)-?{_AMOUNT} ?m", cell
+    )  # alone, m is metres
+
+
+def _with_colon(cell: str) -> str:
+    """1h30 is 1:30:00."""
+    return re.sub(r"^(\d+) ?h ?(\d\d)$", r"\1:\2:00", cell) if "h" in cell else cell
 
 
 def durations(
@@ -61,7 +68,7 @@ def durations(
     for row, cell in distinct.items():
         if labelled := _LABELLED.fullmatch(cell):
             parts.append((row, labelled["amount"], labelled["label"]))
-        elif match := _DURATION.fullmatch(cell):
+        elif match := _DURATION.fullmatch(_with_colon(cell)):
             minus = match["minus"] or ""
             parts += [(row, minus + amount, word) for amount, word in _PART.findall(match["parts"])]
             if match["clock"]:

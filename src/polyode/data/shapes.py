@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from polyode.data.cells import NUMBER, is_numeric, measurements, numbers, place, tidy
-from polyode.data.clock import COUNTER_NAME, TIME_NAME, is_time
+from polyode.data.clock import COUNTER_NAME, NUMBERED_TIME, TIME_NAME, is_time
 from polyode.data.columns import RUN_NAME, column_named, error_of, is_label, labels_of, loose
 from polyode.data.dates import DATE
 from polyode.data.durations import is_duration
@@ -24,7 +24,6 @@ VARIABLE_NAME = re.compile(
     r"|compartment)(?:[ _.]?(?:name|id))?|name|key"
 )
 _UNIT_NAME = re.compile(r"(?i)(?:.*[ _.])?units?|l?lo[dq]")
-_NUMBERED_TIME = re.compile(r"(t|(?i:time|day|date))(?:[ _.]?\d+|[ _]\w+)?( ?[(\[].*[)\]])?")
 
 
 def given_columns(frame: pd.DataFrame, *names: Any) -> list[str]:
@@ -35,21 +34,31 @@ def given_columns(frame: pd.DataFrame, *names: Any) -> list[str]:
 
 def runs_across(frame: pd.DataFrame) -> bool:
     """Whether the header plainly holds the times: labels come first, and then only numbers, dates or durations."""
-    count = len(_timed_headers(frame, plain=True))
+    count = _timed_columns(frame, plain=True)
     labels = [frame.iloc[:, k] for k in range(frame.shape[1] - count)]
     if count <= MIN_STEPS or any(is_time(c) or (is_numeric(c) and TIME_NAME.fullmatch(c.name)) for c in labels):
+        return False
+    if not all(is_numeric(frame.iloc[1:, k]) for k in range(-count, 0)):
         return False
     return any(not is_numeric(column) or RUN_NAME.fullmatch(column.name) for column in labels)
 
 
-def _timed_headers(frame: pd.DataFrame, plain: bool) -> list[str]:
-    """The last names of the header, as far as they may be times. A name such as X5 may be, but not plainly."""
+def _timed_columns(frame: pd.DataFrame, plain: bool) -> int:
+    """How many of the last columns are each a time's: by their names, or as they follow a cell that says "Time".
+
+    A name such as X5 may be a time, but not plainly.
+    """
 
     def timed(name: str) -> bool:
         return bool(NUMBER.fullmatch(name) or DATE.fullmatch(name) or is_duration(name, labels=not plain))
 
-    names = list(frame.columns)
-    return names[max((k + 1 for k, name in enumerate(names) if not timed(name)), default=0) :]
+    said = [k for k, cell in enumerate(frame.iloc[0]) if _says_time(cell)] if len(frame) else []
+    labels = said[:1] or [k for k, name in enumerate(frame.columns) if not timed(name)]
+    return frame.shape[1] - 1 - max(labels, default=-1)
+
+
+def _says_time(cell: object) -> bool:
+    return isinstance(cell, str) and cell != "T" and bool(TIME_NAME.fullmatch(tidy(cell)))
 
 
 def turned(frame: pd.DataFrame, options: ColumnOptions) -> tuple[pd.DataFrame, str, str | None, str]:
@@ -57,14 +66,15 @@ def turned(frame: pd.DataFrame, options: ColumnOptions) -> tuple[pd.DataFrame, s
 
     The times are the header, unless a row is labelled as time.
     """
-    count = len(_timed_headers(frame, plain=False))
+    count = _timed_columns(frame, plain=False)
     if count < 2:
         raise InputError("With data.layout=rows, the header must end in the times, after any columns of labels.")
     labels, cells = frame.iloc[:, :-count], frame.iloc[:, -count:]
     if labels.empty:
         labels = pd.DataFrame({"row": [f"x{k}" for k in range(len(frame))]}, index=frame.index)
     first, corner = labels.iloc[:, 0].map(tidy), labels.columns[-1]
-    timed = first.map(lambda label: label == options.time or (label != "T" and bool(TIME_NAME.fullmatch(label))))
+    first = first.mask(labels.iloc[:, -1].map(_says_time), labels.iloc[:, -1])
+    timed = first.map(_says_time)
     if options.time and (first == options.time).any():
         timed = first == options.time
     if timed.sum() > 1:
@@ -88,7 +98,7 @@ def turned(frame: pd.DataFrame, options: ColumnOptions) -> tuple[pd.DataFrame, s
 
 def stacked(frame: pd.DataFrame) -> tuple[pd.DataFrame, str] | None:
     """For a table such as `t1, a, t2, b`: each block's rows in turn, and the name of their one time column."""
-    matches = {k: match for k, name in enumerate(frame.columns) if (match := _NUMBERED_TIME.fullmatch(name))}
+    matches = {k: match for k, name in enumerate(frame.columns) if (match := NUMBERED_TIME.fullmatch(name))}
     starts, ends = list(matches), [*list(matches)[1:], frame.shape[1]]
     if len(starts) < 2 or len({m.groups() for m in matches.values()}) > 1 or min(np.subtract(ends, starts)) < 2:
         return None

@@ -22,7 +22,7 @@ from jaxtyping import Float, Int
 
 from polyode.data import columns, shapes
 from polyode.data.cells import is_numeric, measurements, numbers, place
-from polyode.data.clock import find_time, join_date_and_clock, times
+from polyode.data.clock import NUMBERED_TIME, find_time, join_date_and_clock, times
 from polyode.data.names import as_list, check_distinct, free_time_name, listing, quote
 from polyode.data.options import ColumnOptions
 from polyode.data.rows import Cells, Rows, error_columns, error_levels, is_shared
@@ -57,7 +57,7 @@ class Reading:
 
 def _left_out_lines(left_out: dict[str, str]) -> list[str]:
     return [
-        f"Left out: {', '.join(quote(name) for name in left_out if left_out[name] == reason)} ({reason})"
+        f"Left out: {listing(name for name in left_out if left_out[name] == reason)} ({reason})"
         for reason in dict.fromkeys(left_out.values())
     ]
 
@@ -286,6 +286,12 @@ def _states(
     if not states:
         causes = "".join(f" {quote(name)}: {reason}." for name, reason in list(left_out.items())[:5])
         raise InputError(f"No column is left to be a state, which must be numbers that vary.{causes}")
+    for name in () if given or table.long else filter(NUMBERED_TIME.fullmatch, states):
+        if not (pd.Series(numbers(free[name], options.decimal)).groupby(rows.run).diff() < 0).any():
+            raise InputError(
+                f"Column {quote(name)} may hold the times of the columns after it. If so, give the time columns one "
+                "name and unit, and do not set data.time; if not, list the states in data.states."
+            )
     if not given and len(states) > MANY_STATES and options.layout == "auto":
         table.guesses.append(f"Each of {len(states)} columns is a state; if each is a run, set data.layout=runs")
     if not given and (doses := [name for name in states if re.fullmatch(r"(?i)(?:amt|dose)\b.*", name)]):
@@ -316,6 +322,13 @@ def _check_order(table: _Table, rows: Rows, cells: Cells, others: pd.DataFrame, 
     notes += ["Rows were sorted by time"] * bool(len(back) and not table.long and not others.index.has_duplicates)
     if options.replicates:
         return notes
+
+    def takes_turns(name: str) -> bool:
+        """Numbers may label series too, unless the user has said what the columns are."""
+        if is_numeric(others[name]) and (options.states or options.inputs):
+            return False
+        return columns.interleaves(others[name], cells.x[:, [state != name for state in states]], rows)
+
     measured = ~np.isnan(cells.x).all(axis=1)
     groups = (
         columns.likely_groups(others[measured], rows.t[measured], rows.run[measured]) if repeats or len(back) else []
@@ -327,7 +340,7 @@ def _check_order(table: _Table, rows: Rows, cells: Cells, others: pd.DataFrame, 
         name for name in groups if np.array_equal(np.flatnonzero(np.diff(others[name].factorize()[0])), back)
     ]:
         groups, cause = restarts, f"Column {quote(table.time)} starts again in {place(others.iloc[:, 0], back[0] + 1)}"
-    elif turns := [name for name in others if columns.interleaves(others[name], cells.x, rows)]:
+    elif turns := [name for name in others if takes_turns(name)]:
         groups, cause = turns, f"The rows take turns among the series in column {quote(turns[0])}"
     else:
         return notes
