@@ -10,11 +10,11 @@ from scipy.integrate import solve_ivp
 from polyode.errors import DoubtWarning, InputError
 from polyode.models.field import NumpyField
 from polyode.results.forecast import forecast
-from polyode.solvers.adaptive.integration import FEW_STARTS, Effort
+from polyode.solvers.adaptive.integration import Effort
 from polyode.solvers.adaptive.piecewise import solve
 
 T = np.linspace(0, 10, 201)
-BATCHES = [3, FEW_STARTS + 2]  # one for each integrator
+BATCHES = [3, 50]
 SQUARE = equations("x", {("x", (2,)): 1})
 
 
@@ -26,7 +26,7 @@ def prey_and_predator(_, s):
     return [1.5 * s[0] - s[0] * s[1], s[0] * s[1] - 3 * s[1]]
 
 
-@pytest.mark.parametrize("count", [1, *BATCHES])
+@pytest.mark.parametrize("count", [1, 3, 300])
 def test_agrees_with_scipy(count):
     starts = np.random.default_rng(0).uniform(1, 3, (count, 2))
     values = predation().simulate(starts, T)
@@ -56,7 +56,7 @@ def test_a_population_returns_from_near_extinction():
     assert np.ptp(x - 3 * np.log(x) + y - 1.5 * np.log(y)) < 1e-7
 
 
-@pytest.mark.parametrize("count", [1, FEW_STARTS + 2])
+@pytest.mark.parametrize("count", [1, 50])
 def test_stiff_over_ten_decades(count):
     t, model = np.r_[0, np.geomspace(1e-5, 1e5, 30)], robertson()
     expected = reference(lambda _, x: model.rates(x), [1, 0, 0], t, "LSODA", 1e-20)

@@ -50,9 +50,3 @@ def test_the_search_can_be_steered_to_a_size():
     selection = problem(2)
     best = min((s for s in EVERY if len(s) == 7), key=lambda s: direct(selection, s))
     assert next(s for s in best_subsets(selection, [(8,)], size=7) if len(s) == 7) == best
-
-
-def test_holding_columns_changes_no_score():
-    selection, held, free = problem(1), np.array([0, 5]), np.array([1, 2, 4, 8])
-    own, _ = selection.given(held, free).moves([(0, 2)])
-    assert own[0] == pytest.approx(direct(selection, (0, 1, 4, 5)))

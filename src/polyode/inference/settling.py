@@ -51,20 +51,6 @@ def polish(point: Linearisation) -> Linearisation:
     return descend(point, 40, tolerance=1e-3)
 
 
-def regrown(point: Linearisation) -> Linearisation:
-    """The fit settled anew from noise that grows with the value, if it has none such and that might suit.
-
-    A fit under even weights neglects the small values, and so hides that they are the more precise.
-    """
-    noise, x = point.fit.noise, point.fit.x
-    spans = ((x.amin(0) > -0.1) & (x.amin(0) < 0.3)).cpu().numpy() & (point.problem.given_level == 0)
-    fixed = point.problem.method.shared_noise or point.problem.method.objective != "latent"
-    if fixed or not noise.deterministic or not (spans := spans & point.problem.measured & (noise.growth == 0)).any():
-        return point
-    level, growth = np.where(spans, 0.1 * noise.level, noise.level), np.where(spans, 1.5 * noise.level, noise.growth)
-    return settle(point.under(replace(noise, level=level, growth=growth, size=x)))
-
-
 def without_process_noise(point: Linearisation) -> Linearisation | None:
     """The fit as one exact solution through each run, if that still follows the data.
 

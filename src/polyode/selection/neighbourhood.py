@@ -14,7 +14,7 @@ from polyode.selection.criterion import Criterion, inflation_of, selection_of
 from polyode.selection.regression import Regression
 from polyode.solvers.least_squares import least_squares
 from polyode.solvers.subsets.moves import Selection, Subset
-from polyode.solvers.subsets.search import NEAR, backward_order, best_subsets
+from polyode.solvers.subsets.search import NEAR, best_subsets
 from polyode.terms.scaled import Columns
 
 Refits = dict[Subset, tuple[float, Linearisation]]  # each model's score, and its fit in full
@@ -89,29 +89,8 @@ class Neighbourhood:
         point, own = self.point, tuple(self.places(self.point.fit.active).tolist())
         dense = len(own) == len(self.columns) or bool(point.fit.ridge)
         scores = best_subsets(self.selection, [own] * (len(own) <= len(self.target)), climb=dense, size=size)
-        if size is None and scores and (seeds := self._by_equation(next(iter(scores)))):
-            scores |= best_subsets(self.selection, seeds)
         names = self.columns.tolist()
         return {tuple(names[j] for j in s): scores[s] for s in sorted(scores, key=scores.__getitem__)}
-
-    def _by_equation(self, leader: Subset) -> list[Subset]:
-        """Other versions of the leader, from choosing each equation afresh with the rest held.
-
-        Single moves do not lead out of a wrong set of several terms that mimic the right ones.
-        """
-        terms, seeds = self.point.problem.terms, []
-        for touches in (terms.direction[self.columns] != 0).T:
-            own = np.array(leader, dtype=int)
-            if terms.unknowns.degree[self.columns[own[touches[own]]]].clip(min=1).sum() < 4:
-                continue  # anything simpler is within two moves
-            held, free = own[~touches[own]], np.flatnonzero(touches)
-            start = tuple(np.searchsorted(free, own[touches[own]]).tolist())
-            scores = best_subsets(self.selection.given(held, free), [start], climb=True)
-            near = [s for s, score in scores.items() if score < scores.get(start, np.inf) + MARGIN and s != start]
-            versions = [tuple(sorted([*held.tolist(), *free[list(s)].tolist()])) for s in near[:3]]
-            seeds += versions
-            leader = versions[0] if near and near[0] == next(iter(scores)) else leader
-        return seeds
 
     def proposal(self, subset: Subset) -> Linearisation:
         """The model as the linear problem has it, under the present noise."""
@@ -128,22 +107,6 @@ class Neighbourhood:
         hopeless = (score + MARGIN - self.criterion.penalty(point.problem, point.fit.active)) * self.criterion.inflation
         point = descend(point, 12, hopeless=hopeless + 4 * MARGIN)
         return settle(point) if point.result.deviance < hopeless else point
-
-    def thinned(self, goal: int) -> Linearisation | None:
-        """The dense point, halfway down to `goal` terms: for when the linear problem cannot see that far."""
-        problem, fit = self.point.problem, self.point.fit
-        own = self.places(fit.active)
-        if len(own) < goal + 3 or problem.model.constants:
-            return None
-        kept = own[backward_order(self.selection.only(own))[0][: (len(own) + goal) // 2]]
-        kept.sort()
-        design = np.r_[self.design[:, kept], np.sqrt(fit.ridge) * np.eye(len(kept))]
-        signs = problem.terms.signs(self.columns[kept])
-        theta = least_squares(design, np.r_[self.target, np.zeros(len(kept))], signs=signs)
-        point = descend(
-            Linearisation.at(problem, replace(fit, active=self.columns[kept], theta=theta), self.point.weights)
-        )
-        return point if point.cost < np.inf else None
 
     def refit_rivals(self, ranked: dict[Subset, float], passed: Collection[Subset]) -> Refits:
         """Scores and refits of the subsets that might beat the point, up to the first that does."""

@@ -4,17 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyode.inference.estimation import deterministic_estimate
 from polyode.inference.gauss_newton import descend
 from polyode.inference.problem import Problem
-from polyode.inference.settling import follows, regrown, settle
-from polyode.selection.agenda import is_explained, is_white, reach, worth_starting
+from polyode.inference.settling import settle
+from polyode.selection.agenda import is_white, reach, worth_starting
 from polyode.selection.aliases import aliased_model
-from polyode.selection.neighbourhood import MARGIN, Neighbourhood, Refits
+from polyode.selection.neighbourhood import MARGIN, Neighbourhood
 from polyode.selection.starts import dense_start, empty_start, sparse_start
 from polyode.selection.state import FitState, Incumbent, Task
 from polyode.solvers.subsets.moves import Subset
-from polyode.terms.scaled import Columns
 
 CATCH_UP = 0.1  # the share of its lag that a trailing search must expect to make up in one round
 FAR_BEHIND = 60.0  # in score; on short records a better noise model alone can make up less than this
@@ -78,19 +76,12 @@ def search(problem: Problem, state: FitState, task: Task) -> FitState:
     if state.best and leader in state.visited and leader in known and leader not in lost:
         return _confirmed(_dropped(state, near, degree), leader)
     refits = near.refit_rivals(ranked, {*lost, *state.visited} - spare)
-    if not any(score < near.score for score, _ in refits.values()):
-        refits |= _without_process_noise(near, columns, {*state.tried, *refits})
     state = replace(state, tried=state.tried | {subset: refit.result.deviance for subset, (_, refit) in refits.items()})
     score, winner = near.winner(refits)
-    if fit.ridge and ranked and score > ranked[leader] + 3 * MARGIN and (thinner := near.thinned(len(leader))):
-        return state.moved_to(thinner, task)
     if score < near.score and (len(state.visited) < MAX_VISITS or fit.ridge):
         return state.moved_to(winner, task)
     if near.score == np.inf:
         return _dropped(state, near, degree)
-
-    if not is_explained(problem, fit) and (grown := regrown(near.point)).result.deviance < fit.deviance - MARGIN / 2:
-        return state.moved_to(grown, task)
 
     # Terms that only mimic the right ones have close rivals.
     rivalled = any(value < near.score + MARGIN and not set(fit.subset) <= set(s) for s, value in ranked.items())
@@ -109,19 +100,6 @@ def _is_trailing(state: FitState, near: Neighbourhood, ranked: dict[Subset, floa
         return fit.deviance > state.best.fit.deviance + FAR_BEHIND + problem.count / 2
     lag = near.score - near.criterion.score(problem, state.best.fit)
     return lag > FAR_BEHIND + problem.count / 10 and near.score - min(ranked.values()) < CATCH_UP * lag
-
-
-def _without_process_noise(near: Neighbourhood, columns: Columns, tried: set[Subset]) -> Refits:
-    """Drift can stand in for a weak term, and so hide it. The best proposals with none get a full refit too."""
-    problem, fit = near.point.problem, near.point.fit
-    if fit.noise.deterministic or fit.ridge or problem.method.objective != "latent":
-        return {}
-    tight, deviance, _ = deterministic_estimate(near.point)
-    if deviance == np.inf or not follows(problem, tight.fit.noise):
-        return {}
-    rigid = Neighbourhood.of(tight, columns, tempered=True)
-    refits = {s: replace(rigid, point=near.point).refit(s) for s in list(rigid.ranked())[:2] if s not in tried}
-    return {subset: (near.criterion.score(problem, refit.result), refit) for subset, refit in refits.items()}
 
 
 def _dropped(state: FitState, near: Neighbourhood, degree: int) -> FitState:

@@ -1,7 +1,6 @@
-"""Adaptive integration in NumPy: LSODA for a few starts or stiff ones, Dormand-Prince 8(5,3) for many.
+"""Adaptive integration by LSODA, over an interval that begins at time 0 and on which the field is smooth.
 
-Both take an interval that begins at time 0, on which the field is smooth. They return the values, NaN after a
-start fails, and the time that each start reached: infinite if it did not fail.
+The fit has its own Runge-Kutta steps in torch, for their derivatives. This one needs no torch, and notices stiffness.
 """
 
 import warnings
@@ -11,17 +10,15 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
-from scipy.integrate import DOP853, ODEintWarning, odeint
+from scipy.integrate import ODEintWarning, odeint
 
 Rates = Callable[[Any, np.ndarray], np.ndarray]  # (time, x) with x as (state,) or (state, start)
 Solution = tuple[Float[np.ndarray, "start time state"], Float[np.ndarray, " start"]]
 
-FEW_STARTS = 48  # up to here, sharing LSODA's steps costs less than NumPy's overhead on a step for each
-BATCH_COST = 4  # evaluations of one start that take as long as one of a batch
+MOST_STARTS = 256  # that share their steps; each start of more would pay for too many of the others' hard places
 CHECK_EVERY = 64  # evaluations between looks at whether LSODA still advances
 STALLED = 1e-12  # progress, as a share of the time passed, that means a singularity
 RUNAWAY = 1e4  # a state this many times the size of the data, or of their forecast, has blown up
-STIFF_STEPS = 1000  # steps still ahead, at the edge of stability, that make an implicit method worth it
 PATIENCE = 500_000  # evaluations over which the pace is judged: about a thousand turns of an orbit
 HOPELESS = 10  # a pace that needs this many times the evaluations left is not expected to pick up enough
 
@@ -50,28 +47,23 @@ class _Failed(Exception):
 def integrate(
     rates: Rates, x0: Float[np.ndarray, "start state"], t: np.ndarray, atol: np.ndarray, effort: Effort
 ) -> Solution:
-    """`t` increases from 0, and `atol` has the shape of `x0`."""
-    if len(x0) <= FEW_STARTS:
-        return _implicit(rates, x0, t, atol, effort)
-    values, reached, stiff = _explicit(rates, x0, t, atol, effort)
-    if stiff.any():
-        values[stiff], reached[stiff] = _implicit(rates, x0[stiff], t, atol[stiff], effort)
-    return values, reached
+    """The values, NaN after a start fails, and the time that each start reached: infinite if it did not fail.
 
-
-def _implicit(rates: Rates, x0: np.ndarray, t: np.ndarray, atol: np.ndarray, effort: Effort) -> Solution:
-    """All starts as one banded system. If that fails, each alone, so that one start's fate is not the others'."""
+    `t` increases from 0, and `atol` has the shape of `x0`. The starts are one banded system. If that fails, each
+    is taken alone, so that one start's fate is not the others'.
+    """
     share = effort.evaluations // len(x0)
-    try:
-        return _lsoda(rates, x0, t, atol, effort), np.full(len(x0), np.inf)
-    except _Failed as failure:
-        if len(x0) == 1 or effort.together:
-            return _up_to_failure(rates, x0, t, atol, effort, *failure.args)
-    alone = []
-    for x, tolerance in zip(x0, atol):
-        effort.evaluations = max(effort.evaluations, share)
-        alone.append(_implicit(rates, x[None], t, tolerance[None], effort))
-    return np.concatenate([values for values, _ in alone]), np.concatenate([reached for _, reached in alone])
+    if len(x0) <= MOST_STARTS:
+        try:
+            return _lsoda(rates, x0, t, atol, effort), np.full(len(x0), np.inf)
+        except _Failed as failure:
+            if len(x0) == 1 or effort.together:
+                return _up_to_failure(rates, x0, t, atol, effort, *failure.args)
+    parts, size = [], MOST_STARTS if len(x0) > MOST_STARTS else 1
+    for rows in (slice(first, first + size) for first in range(0, len(x0), size)):
+        effort.evaluations = max(effort.evaluations, share * size)
+        parts.append(integrate(rates, x0[rows], t, atol[rows], effort))
+    return np.concatenate([values for values, _ in parts]), np.concatenate([reached for _, reached in parts])
 
 
 def _up_to_failure(
@@ -132,86 +124,3 @@ def _lsoda(rates: Rates, x0: np.ndarray, t: np.ndarray, atol: np.ndarray, effort
 def raise_lsoda_failures() -> None:
     """Inside `warnings.catch_warnings`, around `integrate`: odeint reports a failure only as a warning."""
     warnings.simplefilter("error", ODEintWarning)
-
-
-def _explicit(
-    rates: Rates, x0: np.ndarray, t: np.ndarray, atol: np.ndarray, effort: Effort
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each start with its own step (Hairer, Nørsett and Wanner, section II.10). Also marks the starts found stiff."""
-    values = np.full((len(x0), len(t), x0.shape[1]), np.nan)
-    values[:, 0] = x0
-    reached, stiff = np.full(len(x0), np.inf), np.zeros(len(x0), dtype=bool)
-    live, y, atol, s = np.arange(len(x0)), x0.T.copy(), atol.T, np.zeros(len(x0))
-    f = rates(s, y)
-    h = np.fmin(t[-1], 0.01 / np.abs(f / (np.abs(y) + atol / effort.tolerance)).max(axis=0))
-    strikes, paced, look = np.zeros(len(x0), dtype=int), np.zeros(len(x0)), effort.evaluations - PATIENCE
-    while len(live):
-        h = np.minimum(h, t[-1] - s)
-        k = np.empty((DOP853.D.shape[1], *y.shape))
-        k[0] = f
-        last = _stages(rates, k, 1, DOP853.A[1:], DOP853.C[1:], s, y, h)
-        new = _stages(rates, k, DOP853.n_stages, [DOP853.B], [1.0], s, y, h)
-        end, before_end = k[DOP853.n_stages], k[DOP853.n_stages - 1]
-        scale = atol + effort.tolerance * np.maximum(np.abs(y), np.abs(new))
-        e5, e3 = (np.square(_combine(e, k) / scale).sum(axis=0) for e in (DOP853.E5, DOP853.E3))
-        error = np.nan_to_num(h * e5 / np.sqrt(e5 + 0.01 * e3 + 1e-300), nan=np.inf)
-        good = error <= 1
-        after = np.where(good, np.where(h == t[-1] - s, t[-1], s + h), s)
-        _interpolate(rates, k, s, after, h, y, new, t, values, live)
-
-        # The last two stages share a time, so their differences estimate the largest eigenvalue.
-        stability = h * np.abs((end - before_end) / scale).max(axis=0) / np.abs((new - last) / scale).max(axis=0)
-        strikes = np.where((stability > 1) & (t[-1] - s > STIFF_STEPS * h), strikes + 1, 0)
-        s, y, f = after, np.where(good, new, y), np.where(good, end, f)
-        h = h * np.clip(0.9 * error**-0.125, 0.2, 10)
-        effort.evaluations -= BATCH_COST * len(k)
-        effort.exhausted |= effort.evaluations < 0
-        going = s < t[-1]
-        failed = going & ((h <= STALLED * s / CHECK_EVERY) | (np.abs(y).max(axis=0) > effort.bound))
-        failed |= going & (~np.isfinite(f).all(axis=0) | (effort.evaluations < 0))
-        if effort.evaluations < look:
-            failed |= going & effort.give_up_if_slow(s - paced[live], t[-1] - s)
-            paced[live], look = s, look - PATIENCE
-        reached[live[failed]], stiff[live] = s[failed], strikes > 15
-        going &= ~failed & (strikes <= 15)
-        if not going.all():
-            live, strikes = live[going], strikes[going]
-            y, f, atol, s, h = (a[..., going] for a in (y, f, atol, s, h))
-    return values, reached, stiff
-
-
-def _combine(weights: np.ndarray, k: np.ndarray) -> np.ndarray:
-    return weights.dot(k[: len(weights)].reshape(len(weights), -1)).reshape(k.shape[1:])
-
-
-def _stages(
-    rates: Rates, k: np.ndarray, first: int, rows: Any, nodes: Any, s: np.ndarray, y: np.ndarray, h: np.ndarray
-) -> np.ndarray:
-    """Fills `k` from stage `first` on, and returns the last stage's state."""
-    for i, (row, node) in enumerate(zip(rows, nodes), first):
-        state = y + h * _combine(row[:i], k)
-        k[i] = rates(s + node * h, state)
-    return state
-
-
-def _interpolate(
-    rates: Rates, k: np.ndarray, s: np.ndarray, after: np.ndarray, h: np.ndarray, y: np.ndarray, new: np.ndarray,
-    t: np.ndarray, values: np.ndarray, live: np.ndarray,
-) -> None:  # fmt: skip
-    """Writes the times in (s, after] by the method's seventh-order interpolant."""
-    first = np.searchsorted(t, s, side="right")
-    counts = np.searchsorted(t, after, side="right") - first
-    if not counts.any():
-        return
-    _stages(rates, k, DOP853.n_stages + 1, DOP853.A_EXTRA, DOP853.C_EXTRA, s, y, h)
-    change = new - y
-    terms = [change, h * k[0] - change, 2 * change - h * (k[0] + k[DOP853.n_stages])]
-    terms += [h * _combine(row, k) for row in DOP853.D]
-    start = np.repeat(np.arange(len(s)), counts)
-    rows = np.arange(len(start)) + (first + counts - counts.cumsum())[start]
-    share = (t[rows] - s[start]) / h[start]
-    total, factors = np.zeros((len(y), len(start))), (share, 1 - share)
-    for i, term in enumerate(reversed(terms)):
-        total += term.take(start, 1)
-        total *= factors[i % 2]
-    values[live[start], rows] = (total + y.take(start, 1)).T

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from polyode.solvers.least_squares import triangular
-
 Subset = tuple[int, ...]
 
 DEPENDENT = 1e-14  # a column with less of its squared length outside a subset adds nothing to it
@@ -69,12 +67,6 @@ class Selection:
     def of(cls, design: np.ndarray, target: np.ndarray, scoring: Scoring) -> "Selection":
         lengths = np.linalg.norm(design, axis=0)
         return cls(design / np.where(lengths > 0, lengths, 1), target, scoring)
-
-    def given(self, held: Int[np.ndarray, " held"], free: Int[np.ndarray, " free"]) -> "Selection":
-        """The choice among `free`, once the columns `held` have explained what they can."""
-        triangle = triangular(np.c_[self.design[:, held], self.design[:, free], self.target])
-        rest = triangle[min(len(held), len(triangle) - 1) :, len(held) :]
-        return Selection(rest[:, :-1], rest[:, -1], self.scoring.given(held, free))
 
     def only(self, free: Int[np.ndarray, " free"]) -> "Selection":
         return Selection(self.design[:, free], self.target, self.scoring.given(free[:0], free))
