@@ -7,15 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.odebench import Case, read_cases, with_noise
-from benchmarks.random_systems import Terms, random_record
+from benchmarks.random_systems import Terms, random_record, terms_of
 from polyode import PolyODE
 from polyode.data.systems import System
 
 LORENZ = ["x' = 10*(y - x)", "y' = x*(28 - z) - y", "z' = x*y - 8*z/3"]
-
-
-def terms_of(exponents: np.ndarray, coefficients: np.ndarray) -> Terms:
-    return {(int(i), tuple(exponents[j].tolist())): coefficients[i, j] for i, j in np.argwhere(coefficients)}
 
 
 def found(model: PolyODE) -> Terms:

@@ -7,7 +7,7 @@ import inspect
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -61,10 +61,14 @@ class PolyODE:
         What is known about the terms, or the equations with unknown constants.
     discrete : bool
         Finds a map, x(k+1) = f(x(k)), in place of a differential equation.
+    outliers : bool
+        Whether a lone wild value may be set aside.
     solver : str
         "auto", an explicit tableau's name, or "radau".
     device : str
         "cpu", or a torch device such as "cuda".
+    tuning : dict
+        For experiments on the method itself: other values for the fields of `polyode.inference.tuning.Tuning`.
     """
 
     _fitted: Fitted | None = None
@@ -79,11 +83,14 @@ class PolyODE:
         structure: str | None = None,
         prior: Prior | None = None,
         discrete: bool = False,
+        outliers: bool = True,
         solver: str = "auto",
         device: str = "cpu",
+        tuning: Mapping[str, float] | None = None,
     ) -> None:
         self.degree, self.features, self.order, self.structure = degree, features, order, structure
         self.prior, self.discrete, self.solver, self.device = prior, discrete, solver, device
+        self.outliers, self.tuning = outliers, tuning
 
     def fit(
         self,
@@ -136,10 +143,13 @@ class PolyODE:
             The first and last time to fit. Either may be None.
         """
         from polyode.inference.method import Method
+        from polyode.inference.tuning import Tuning
         from polyode.models.build import build_model
 
         shared = isinstance(errors, str) and errors == "shared"
-        method = Method(solver=self.solver, shared_noise=shared)
+        method = Method(
+            solver=self.solver, shared_noise=shared, outliers=bool(self.outliers), tuning=Tuning.of(self.tuning)
+        )
         data = from_arrays(
             x, t, u, feature_names, input_names, errors, exact_start, interpolation, replicates,
             group=group, variable=variable, value=value, layout=layout, where=where, window=window,
@@ -188,7 +198,7 @@ class PolyODE:
         return self.evaluate().error if known is None else known
 
     def print(self, precision: int | None = None, **options: Any) -> None:
-        """Prints the equations.
+        """Prints the equations, and then what was inferred about the noise and any values that were set aside.
 
         Parameters
         ----------
@@ -198,7 +208,7 @@ class PolyODE:
             Those of Python's `print`, such as `file`.
         """
         encoding = getattr(options.get("file") or sys.stdout, "encoding", None) or "utf-8"
-        shown = "\n".join(text.lines(self.equations_, precision))
+        shown = "\n".join([*text.lines(self.equations_, precision), *self.equations_.findings])
         print(shown.encode(encoding, "backslashreplace").decode(encoding), **options)
 
     def equations(self, precision: int | None = None) -> list[str]:

@@ -22,7 +22,7 @@ def linearised(process_noise=(0.05, 0.2)):
     data = from_arrays(Y, T, errors=[0.1, 0.07])
     problem = Problem.build(data, build_model(data, 1), Method(solver="dop853", substeps=2))
     noise = NoiseModel(np.array([0.1, 0.07]) / problem.units.states, np.zeros(2), np.array(process_noise))
-    return Linearisation.fresh(problem, ACTIVE, THETA, problem.samples.tensor(problem.smooth.x), noise)
+    return Linearisation.fresh(problem, ACTIVE, THETA, problem.states_along(problem.smooth), noise)
 
 
 def test_the_step_and_the_determinant_are_those_of_the_dense_problem():

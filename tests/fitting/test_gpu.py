@@ -56,7 +56,7 @@ def test_a_step_waits_no_more_for_more_segments_substeps_or_stages(solvers):
     def waits(points, substeps, solver):
         data = predation(noise=0.05, points=points).sample(0)
         problem = Problem.build(data, build_model(data, 2), Method(solver=solver, substeps=substeps), CUDA)
-        noise, x = NoiseModel(np.full(2, 0.05), np.zeros(2), np.full(2, 0.1)), problem.samples.tensor(problem.smooth.x)
+        noise, x = NoiseModel(np.full(2, 0.05), np.zeros(2), np.full(2, 0.1)), problem.states_along(problem.smooth)
         point = Linearisation.fresh(problem, np.array([1, 8]), np.array([0.01, -0.01]), x, noise)
         step = point.full_step
         pretend_device.waits.clear()

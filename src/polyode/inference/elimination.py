@@ -1,7 +1,9 @@
 """Elimination of the latent states from the linearised problem, which leaves a small one for θ.
 
-The residuals are (x + δx - y) / σ at each measurement and (xₖ₊₁ + δxₖ₊₁ - Φ - J δxₖ - G δθ) / slack at each link.
-For any δθ the best δx solves one block-tridiagonal system H, and is linear in δθ.
+Each measurement has a residual (h(x + δx) - y) / σ, and each node a continuity residual
+(xₖ + δxₖ - Φₖ - Jₖ δxₖ₋₁ - Gₖ δθ) / sₖ, where Φₖ is the state that the node before leads to, or its run's start.
+For any δθ the best δx solves one block-tridiagonal system H, and is linear in δθ. This is a Kalman smoother, run on
+all the columns of the Jacobian at once.
 """
 
 from dataclasses import dataclass
@@ -11,77 +13,137 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from polyode.inference.noise import Weights
 from polyode.inference.samples import Samples
 from polyode.solvers.block_tridiagonal import solve_block_tridiagonal
 from polyode.solvers.least_squares import triangular
-from polyode.solvers.sensitivity import Sensitivity
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """The measurements' residuals, in standard deviations. A column is a state, or after those an observation."""
+
+    residual: Float[Tensor, "row column"]
+    slope: Float[Tensor, "row column"]  # d residual / d fitted value
+    correlation: Float[Tensor, "row column"] | None = None  # of each error with that in the row before
+    by_state: Float[Tensor, "row observation state"] | None = None  # the observations' Jacobian
+    by_constants: Float[Tensor, "row observation constant"] | None = None
+
+    def whitened(self, values: Float[Tensor, "row column _"]) -> Tensor:
+        """(rₖ - ρ rₖ₋₁) / √(1 - ρ²), which is white if r is a first-order autoregression."""
+        if self.correlation is None:
+            return values
+        rho = self.correlation[:, :, None]
+        return (values - rho * values.roll(1, 0)) * (1 - rho**2).rsqrt()
+
+    def apply(self, shifts: Float[Tensor, "row state _"]) -> Float[Tensor, "row column _"]:
+        """The whitened residuals' Jacobian in the states, times these shifts."""
+        moved = shifts if self.by_state is None else torch.cat([shifts, self.by_state @ shifts], dim=1)
+        return self.whitened(moved * self.slope[:, :, None])
+
+    def transposed(self, values: Float[Tensor, "row column _"]) -> Float[Tensor, "row state _"]:
+        if self.correlation is not None:
+            rho = self.correlation[:, :, None]
+            values = values * (1 - rho**2).rsqrt()
+            values = values - (rho * values).roll(-1, 0)
+        values = values * self.slope[:, :, None]
+        if self.by_state is None:
+            return values
+        states = self.by_state.shape[2]
+        return values[:, :states] + self.by_state.mT @ values[:, states:]
+
+    def normal_blocks(self) -> tuple[Float[Tensor, "row state state"], Float[Tensor, "row state state"] | None]:
+        """Of the Jacobian's transpose times itself: on the diagonal, and between each row and the one before."""
+        if self.correlation is None:
+            return self._gram(self.slope**2, 0), None
+        rho, precision = self.correlation, 1 / (1 - self.correlation**2)
+        own = self._gram(self.slope**2 * (precision + (rho**2 * precision).roll(-1, 0)), 0)
+        return own, self._gram(-self.slope * self.slope.roll(1, 0) * rho * precision, 1)
+
+    def _gram(self, weights: Float[Tensor, "row column"], lag: int) -> Tensor:
+        if self.by_state is None:
+            return torch.diag_embed(weights)
+        states = self.by_state.shape[2]
+        observed = self.by_state.mT @ (weights[:, states:, None] * self.by_state.roll(lag, 0))
+        return torch.diag_embed(weights[:, :states]) + observed
+
+
+@dataclass(frozen=True)
+class Continuity:
+    """Each node's distance from the state that the model leads it to expect."""
+
+    gap: Float[Tensor, "node state"]
+    weight: Float[Tensor, "node state"]
+    transition: Float[Tensor, "node state state"]  # J: zero at a run's first node
 
 
 @dataclass(frozen=True)
 class Reduction:
-    """Each array, times (δθ, 1), gives what a step δθ leads to."""
+    """Each array, times (δθ, 1), gives what a step δθ leads to. Any probes' columns follow those."""
 
-    triangle: Float[np.ndarray, "column+1 column+1"]  # R of the residuals' QR factorisation
-    residuals: Float[Tensor, "residual state column+1"]  # the measurements', then the links', each in sample order
-    shifts: Float[Tensor, "node state column+1"]  # δx
+    triangle: Float[np.ndarray, "parameter+1 parameter+1"]  # R of the residuals' QR factorisation
+    measurements: Float[Tensor, "row column parameter+1+probe"]  # the whitened residuals
+    continuity: Float[Tensor, "node state parameter+1+probe"]
+    shifts: Float[Tensor, "node state parameter+1"]  # δx
     logdet: float  # of H; not finite if the linearisation is not
-    probed: Float[Tensor, "residual state probe"]  # what is left of the probes
+
+    def residuals(self, steps: Float[Tensor, "parameter+1 *step"]) -> tuple[Tensor, Tensor]:
+        return self.measurements[:, :, : len(steps)] @ steps, self.continuity[:, :, : len(steps)] @ steps
 
 
 def eliminate(
     samples: Samples,
-    weights: Weights,
-    x: Float[Tensor, "node state"],
-    path: Sensitivity,
-    parameter_jacobian: Float[Tensor, "segment state column"],
-    probes: Float[Tensor, "residual state probe"] | None = None,
+    measurements: Measurements,
+    continuity: Continuity,
+    parameter_jacobian: Float[Tensor, "node state parameter"],
+    probes: tuple[Tensor, Tensor] | None = None,
 ) -> Reduction:
-    """`probes` are further targets, already weighted, that are fitted by the states alone."""
-    rows, last, extra = len(samples.y), parameter_jacobian.shape[2], 0 if probes is None else probes.shape[2]
-    observation, link = weights.held[:, :, None], weights.continuity[:, :, None]
+    """`probes` are further whitened residuals, of the measurements and of continuity, that the states alone fit."""
+    (nodes, states, last), weight = parameter_jacobian.shape, continuity.weight[:, :, None]
     # The work is done in place, since fresh memory for arrays this large costs more than the arithmetic.
-    residuals = x.new_empty(rows + len(link), x.shape[1], last + 1 + extra)
-    right = x.new_zeros(*x.shape, residuals.shape[2])
+    width, split = last + 1 + (0 if probes is None else probes[0].shape[2]), measurements.residual.numel()
+    residuals = weight.new_empty(split + nodes * states, width)
+    measured, dynamic = residuals[:split].view(len(samples.y), -1, width), residuals[split:].view(nodes, states, width)
 
-    # The weighted targets, of which the parameter_jacobian ask nothing at the measurements.
-    asked, pushed = ((samples.y - samples.at_rows(x)) * weights.observation)[:, :, None], residuals[rows:]
-    torch.mul(parameter_jacobian, link, out=pushed[:, :, :last])
-    torch.mul(path.end - x[1:], weights.continuity, out=pushed[:, :, last])
+    # The residuals before the states move. Most parameters do not enter a measurement directly.
+    torch.mul(parameter_jacobian, -weight, out=dynamic[:, :, :last])
+    torch.mul(continuity.gap, continuity.weight, out=dynamic[:, :, last])
+    direct = measurements.residual[:, :, None]
+    if measurements.by_constants is not None and last:
+        by_constants = torch.constant_pad_nd(measurements.by_constants, (0, 0, states, 0))
+        direct = torch.cat([by_constants * measurements.slope[:, :, None], direct], dim=2)
+    direct = measurements.whitened(direct)
     if probes is not None:
-        asked = torch.cat([asked, probes[:rows] * (observation > 0)], dim=2)
-        torch.mul(probes[rows:], link > 0, out=pushed[:, :, last + 1 :])
-    carry = link * path.transition
-    torch.mul(pushed, link, out=right[1:])
-    _subtract_product(right[:-1], carry.mT, pushed)
-    right[:, :, last:] += samples.sum_by_node(observation * asked)
-    shifts, logdet = solve_block_tridiagonal(*normal_matrix(weights, path), right)
+        direct = torch.cat([direct, probes[0] * (measurements.slope != 0)[:, :, None]], dim=2)
+        torch.mul(probes[1], weight > 0, out=dynamic[:, :, last + 1 :])
 
-    torch.mul(samples.at_rows(shifts), observation, out=residuals[:rows])[:, :, last:] -= asked
-    _subtract_product(pushed.neg_().addcmul_(shifts[1:], link), carry, shifts[:-1])
-    own = residuals[:, :, : last + 1]
-    flat = own.flatten(0, 1)
-    triangle = triangular(flat.numpy()) if flat.is_cpu else torch.linalg.qr(flat, mode="r").R.cpu().numpy()
+    carried = (weight * continuity.transition)[1:]
+    right = dynamic * -weight
+    _add_product(right[:-1], carried.mT, dynamic[1:])
+    right[:, :, width - direct.shape[2] :] -= samples.sum_by_node(measurements.transposed(direct))
+    shifts, logdet = solve_block_tridiagonal(*normal_matrix(samples, measurements, continuity), right)
+
+    measured.copy_(measurements.apply(samples.at_rows(shifts)))[:, :, width - direct.shape[2] :] += direct
+    _add_product(dynamic.addcmul_(shifts, weight)[1:], -carried, shifts[:-1])
+    own = residuals[:, : last + 1]
+    triangle = triangular(own.numpy()) if own.is_cpu else torch.linalg.qr(own, mode="r").R.cpu().numpy()
     finite = np.isfinite(triangle).all()
-    return Reduction(
-        triangle, own, shifts[:, :, : last + 1], float(logdet) if finite else np.nan, residuals[:, :, last + 1 :]
-    )
+    return Reduction(triangle, measured, dynamic, shifts[:, :, : last + 1], float(logdet) if finite else np.nan)
 
 
-def normal_matrix(weights: Weights, path: Sensitivity) -> tuple[Tensor, Tensor]:
+def normal_matrix(samples: Samples, measurements: Measurements, continuity: Continuity) -> tuple[Tensor, Tensor]:
     """H's diagonal blocks, and those below them."""
-    pulled = weights.continuity[:, :, None] ** 2 * path.transition
-    diagonal = torch.diag_embed(weights.precision)
-    diagonal[:-1] += path.transition.mT @ pulled
-    return diagonal, -pulled
+    own, before = measurements.normal_blocks()
+    precision, transition = continuity.weight**2, continuity.transition[1:]
+    diagonal, pulled = samples.sum_by_node(own), precision[1:, :, None] * transition
+    diagonal.diagonal(dim1=1, dim2=2).add_(precision)
+    diagonal[:-1] += transition.mT @ pulled
+    return diagonal, -pulled if before is None else before[1:] - pulled
 
 
-def _subtract_product(
-    total: Tensor, blocks: Float[Tensor, "n state state"], x: Float[Tensor, "n state column"]
-) -> None:
-    """total -= blocks @ x. On a CPU, a batch of tiny products is several times faster as a sum of broadcast ones."""
+def _add_product(total: Tensor, blocks: Float[Tensor, "n state state"], x: Float[Tensor, "n state column"]) -> None:
+    """total += blocks @ x. On a CPU, a batch of tiny products is several times faster as a sum of broadcast ones."""
     if blocks.shape[2] > 4 or not x.is_cpu:
-        total.baddbmm_(blocks, x, alpha=-1)
+        total.baddbmm_(blocks, x)
         return
     for column, row in zip(blocks.split(1, dim=2), x.split(1, dim=1)):
-        total.addcmul_(column, row, value=-1)
+        total.addcmul_(column, row)

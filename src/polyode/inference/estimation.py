@@ -1,4 +1,8 @@
-"""The noise model that best explains a linearised fit."""
+"""The noise model with the most evidence, on a linearised fit.
+
+The evidence has several modes: white measurement noise, correlated measurement noise, and process noise. Each is
+climbed from its own start, and the best is kept.
+"""
 
 from dataclasses import replace
 
@@ -14,25 +18,23 @@ from polyode.inference.problem import Problem
 from polyode.inference.smoothing import Smooth
 
 PINNED = 1e-3  # measurement error as a share of the process noise, at which segments in effect start from the data
-LEAST_LEVEL = 0.03  # an estimated measurement error is at least this share of the process noise
-CORRELATED = 1.7  # standard errors; beyond this, residuals are not white and process noise is worth estimating
 
 
 def first_noise(
     problem: Problem, process_noise: Float[np.ndarray, " state"], smooth: Smooth | None = None
 ) -> NoiseModel:
-    """The noise before any fit, from the smoother."""
+    """The noise before any fit, from a smoother."""
+    smooth, samples, states = smooth or problem.smooth, problem.samples, len(process_noise)
     if problem.method.objective == "segments":
-        ranges = np.ptp(problem.smooth.x, axis=0)  # each end's error counts as a share of its state's range
+        ranges = np.ptp(smooth.values, axis=0)  # each end's error counts as a share of its state's range
         ranges = np.where(ranges > 0, ranges, 1.0)
-        return NoiseModel(PINNED * ranges, 0 * ranges, ranges).times(np.mean(process_noise / ranges))
-    smooth, samples = smooth or problem.smooth, problem.samples
+        return NoiseModel(PINNED * ranges, 0 * ranges, ranges[:states]).times(np.mean(process_noise / ranges[:states]))
     counts = problem.unknown * (smooth.level > 0)
     level = pooled_levels(problem, smooth.level**2 * counts, counts)
-    level = np.where(problem.given_level > 0, level, np.maximum(level, LEAST_LEVEL * process_noise))
-    off = samples.at_rows(samples.tensor(smooth.x)) - samples.y
-    excess = (off * samples.at_rows(samples.tensor(smooth.suspects))).square() if smooth.suspects.any() else None
-    return NoiseModel(level, np.zeros_like(level), process_noise, excess=excess)
+    off = samples.at_rows(samples.tensor(smooth.values)) - samples.y
+    suspects = samples.at_rows(samples.tensor(smooth.suspects)) & samples.estimated
+    excess = (off * suspects).square() if smooth.suspects.any() else None
+    return _above_least_level(problem, NoiseModel(level, np.zeros_like(level), process_noise, excess=excess))
 
 
 def estimate(point: Linearisation) -> Linearisation:
@@ -40,87 +42,109 @@ def estimate(point: Linearisation) -> Linearisation:
     problem, noise = point.problem, point.fit.noise
     if problem.method.objective == "segments":
         return _rescaled(point)
-    tight, deviance, off = deterministic_estimate(point)
-    level = tight.fit.noise.scatter
-    if noise.no_process_noise or deviance < np.inf and (level.max() < 2 * FLOOR or _is_plain_noise(tight, off)):
-        return tight
+    white, off = white_estimate(point)
+    level, finite = white.fit.noise.scatter, white.goal < np.inf
+    if noise.keep_white or finite and (level.max() < 2 * FLOOR or _is_plain_noise(white, off)):
+        return white
     if noise.deterministic:
-        point = point.under(first_noise(problem, level / 3 * problem.has_process_noise))
-    loose, rival = _stochastic_estimate(point)
-    return loose if rival < deviance or deviance == np.inf else tight
+        point = point.under(first_noise(problem, level[: len(noise.process_noise)] / 3 * problem.has_process_noise))
+    modes = [stochastic_estimate(point, 0.5 + 0.002 * problem.count)] if problem.has_process_noise.any() else []
+    if finite and problem.samples.node is None and follows(problem, white.fit.noise):
+        modes.append(_correlated_estimate(white, off))
+    return min([*modes, white], key=lambda mode: mode.goal)
 
 
-def deterministic_estimate(point: Linearisation) -> tuple[Linearisation, float, Tensor]:
-    """The point under its best noise with no process noise, the deviance predicted for it, and the residuals."""
-    problem, noise = point.problem, point.fit.noise
-    seen = problem.samples.count
-    freedom = np.full(len(noise.level), max(problem.count - len(point.fit.theta), 0.5) / seen)
-    point = (
-        point if noise.deterministic else point.under(replace(noise, process_noise=np.zeros_like(noise.process_noise)))
-    )
+def follows(problem: Problem, noise: NoiseModel) -> bool:
+    """Whether a fit with this noise keeps to the data."""
+    return bool((noise.total < problem.tuning.astray * problem.spread)[problem.measured].all())
+
+
+def white_estimate(point: Linearisation) -> tuple[Linearisation, Float[Tensor, "row column"]]:
+    """The point under its best noise with no memory, and the residuals."""
+    problem, off = point.problem, point.problem.samples.y
+    point = point if point.fit.noise.white else point.under(point.fit.noise.without_memory())
     for _ in range(4):
         if not np.isfinite(point.reduction.logdet):
             break
-        x, off, _ = _outcome(point)
-        noise, point = point.fit.noise, point.under(fit_scatter(problem, point.fit.noise, x, off, freedom))
-        if _in_proportion(noise, point.fit.noise) or not _is_white(off * point.weights.observation, 5 * CORRELATED):
-            return point, point.goal, off
-    return point, point.goal, point.fit.x
+        (fitted, off), noise = point.outcome(), point.fit.noise
+        point = point.under(fit_scatter(problem, noise, fitted, off, _share_left(point)))
+        ratio = np.exp(np.log(point.fit.noise.scatter / noise.scatter).mean())
+        same = noise.times(ratio).resembles(point.fit.noise, 1.3)  # a multiple of the same noise gives the same fit
+        if same or not _is_white(off * point.weights.observation, 5 * problem.tuning.white):
+            break
+    return point, off
 
 
-def _stochastic_estimate(point: Linearisation) -> tuple[Linearisation, float]:
+def _correlated_estimate(white: Linearisation, off: Float[Tensor, "row column"]) -> Linearisation:
+    """Each column's errors as a first-order autoregression, where that pays for its parameter."""
+    problem, point = white.problem, white
+    pairs, steps = problem.samples.consecutive, problem.samples.arrivals.step[:, None]
+    for _ in range(2):
+        z = off * white.weights.observation
+        before = z.roll(1, 0)
+        sums = [(part * pairs).sum(0) for part in (z * before, (z**2 + before**2) / 2, steps, 1)]
+        products, squares, span, count = torch.stack(sums).cpu().numpy()
+        rho = np.clip(products / (squares + 1e-300), 0, 1 - 1e-9)
+        rho = np.where(-count * np.log1p(-(rho**2)) > np.log(problem.count), rho ** (count / (span + 1e-300)), 0.0)
+        if not rho.any() or (1 - rho.max()) * problem.samples.longest < problem.tuning.fadings:
+            return white
+        point = white.under(replace(white.fit.noise, correlation=rho))
+        if not np.isfinite(point.reduction.logdet):
+            return white
+        fitted, off = point.outcome()
+        white = white.under(fit_scatter(problem, white.fit.noise, fitted, off, _share_left(point)))
+        point = white.under(replace(white.fit.noise, correlation=rho))
+    return point
+
+
+def stochastic_estimate(point: Linearisation, tolerance: float, rounds: int = 8) -> Linearisation:
     """Fellner and Schall's iteration: each variance is scaled by its residuals' squares over their freedom.
 
-    The freedom is what the same fit leaves of standard random targets.
+    The freedom is what the same fit leaves of standard random residuals, the probes.
     """
-    problem, rows = point.problem, len(point.problem.samples.y)
-    unknown, has_process_noise = problem.samples.estimated, problem.has_process_noise
-    best, least, point = None, np.inf, replace(point, probed=True)
-    for _ in range(8):
+    problem, samples, first_probe = point.problem, point.problem.samples, len(point.fit.theta) + 1
+    best, least, point = point, np.inf, replace(point, probed=True)
+    for _ in range(rounds):
         noise, gain = point.fit.noise, least - point.goal
         if gain > 0:
             best, least = point, point.goal
-        if not gain > 0.5 + 0.002 * problem.count:
+        if not gain > tolerance:
             break
-        x, off, residuals = _outcome(point)
-        left = point.reduction.probed.square().mean(2) * max(1 - len(point.fit.theta) / problem.count, 0.1)
-        sums = [(left[:rows] * unknown).sum(0), left[rows:].sum(0), residuals[rows:].square().sum(0)]
-        kept, free, squares = torch.stack(sums).cpu().numpy()
-        process_noise = noise.process_noise * np.sqrt(squares / np.maximum(free, 1e-300))
-        process_noise = np.maximum(process_noise, 1e-3 * noise.scatter) * has_process_noise
-        share = kept / np.maximum(problem.unknown, 1)
-        noise = fit_scatter(problem, replace(noise, process_noise=process_noise), x, off, np.maximum(share, 1e-12))
-        level = np.maximum(noise.level, LEAST_LEVEL * process_noise * (problem.given_level == 0))
-        point = point.under(replace(noise, level=level), probed=True)
-    return replace(_rescaled(best) if best else point, probed=False), least
+        reduction, spare = point.reduction, max(1 - len(point.fit.theta) / problem.count, 0.1)
+        gaps = reduction.residuals(samples.tensor(np.append(point.full_step, 1.0)))[1]
+        kept = (reduction.measurements[:, :, first_probe:].square().mean(2) * samples.estimated).sum(0)
+        sums = [reduction.continuity[:, :, first_probe:].square().mean(2), gaps.square()]
+        free, squares = (torch.stack(sums) * samples.linked_node).sum(1).cpu().numpy()
+        process_noise = noise.process_noise * np.sqrt(squares / np.maximum(spare * free, 1e-300))
+        process_noise = np.maximum(process_noise, 1e-3 * noise.scatter[: len(free)]) * problem.has_process_noise
+        share = np.maximum(spare * kept.cpu().numpy() / np.maximum(problem.unknown, 1), 1e-12)
+        noise = fit_scatter(problem, replace(noise, process_noise=process_noise), *point.outcome(), share)
+        point = point.under(_above_least_level(problem, noise), probed=True)
+    return _rescaled(best) if least < np.inf else best
+
+
+def _above_least_level(problem: Problem, noise: NoiseModel) -> NoiseModel:
+    least = np.pad(noise.process_noise, (0, len(noise.level) - len(noise.process_noise))) * (problem.given_level == 0)
+    return replace(noise, level=np.maximum(noise.level, problem.tuning.least_level * least))
+
+
+def _share_left(point: Linearisation) -> Float[np.ndarray, " column"]:
+    """Of the measurements' variance, that a deterministic fit leaves in its residuals."""
+    freedom = max(point.problem.count - len(point.fit.theta), 0.5)
+    return np.full(len(point.fit.noise.level), freedom / point.problem.samples.count)
 
 
 def _rescaled(point: Linearisation) -> Linearisation:
     """The same proportions, at the scale that the residuals have."""
-    if point.problem.absolute:
-        return point
     freedom = max(point.problem.count - len(point.fit.theta), 0.5)
-    return point.under(point.fit.noise.times(np.sqrt(point.predicted(point.full_step) / freedom)))
+    factor = 1.0 if point.problem.absolute else np.sqrt(point.predicted(point.full_step) / freedom)
+    return point.under(point.fit.noise.times(factor))
 
 
-def _outcome(point: Linearisation) -> tuple[Tensor, Tensor, Tensor]:
-    """After a full step: the states, their distance from the measurements, and the weighted residuals."""
-    samples, reduction = point.problem.samples, point.reduction
-    step = samples.tensor(np.append(point.full_step, 1.0))
-    x = point.fit.x + reduction.shifts @ step
-    return x, samples.at_rows(x) - samples.y, reduction.residuals @ step
-
-
-def _in_proportion(old: NoiseModel, new: NoiseModel) -> bool:
-    """Whether the two give nearly the same fit, as they do if one is a multiple of the other."""
-    ratio = np.exp(np.log(new.scatter / old.scatter).mean())
-    return old.times(ratio).resembles(new, 1.3)
-
-
-def _is_plain_noise(point: Linearisation, off: Float[Tensor, "row state"]) -> bool:
+def _is_plain_noise(point: Linearisation, off: Float[Tensor, "row column"]) -> bool:
     weighted = off * point.weights.observation
     too_large = point.problem.absolute and weighted.square().sum() > 2 * point.problem.count + 10
-    return not too_large and _is_white(weighted, CORRELATED)
+    return not too_large and _is_white(weighted, point.problem.tuning.white)
 
 
 def _is_white(residuals: Float[Tensor, "row state"], limit: float) -> bool:

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from polyode.inference.elimination import Reduction, eliminate
+from polyode.inference.elimination import Continuity, Measurements, Reduction, eliminate
 from polyode.inference.noise import NoiseModel, Weights, misfit, weigh
 from polyode.inference.problem import Problem
 from polyode.inference.stepping import Stepping, choose_stepping
@@ -45,17 +46,20 @@ class Linearisation:
     fit: Fit
     weights: Weights
     field: PolynomialRates
-    path: Sensitivity
-    parameter_jacobian: Float[Tensor, "segment state parameter"]
+    path: Sensitivity  # of the segment that arrives at each node
+    parameter_jacobian: Float[Tensor, "node state parameter"]
     probed: bool = False  # its reduction also fits the problem's probes
 
     @classmethod
     def at(
         cls, problem: Problem, fit: Fit, weights: Weights | None = None, field: PolynomialRates | None = None
     ) -> "Linearisation":
-        field, stepping = field or problem.terms.field(fit.active, fit.theta), fit.stepping
-        path = sensitivity(field, fit.x[:-1], problem.samples.segments, stepping.tableau, stepping.substeps)
+        samples, stepping, field = problem.samples, fit.stepping, field or problem.terms.field(fit.active, fit.theta)
+        path = sensitivity(field, fit.x[samples.previous], samples.arrivals, stepping.tableau, stepping.substeps)
         jacobian = problem.terms.parameter_jacobian(field, path, fit.active) if len(fit.theta) else path.none
+        problem.meter.count(
+            100 + 15 * stepping.work, 10 * path.response.numel() + path.points.numel() * 3 * len(fit.theta)
+        )
         return cls(problem, fit, weights or weigh(problem, fit.noise), field, path, jacobian)
 
     @classmethod
@@ -89,7 +93,22 @@ class Linearisation:
         if columns is not None:
             jacobian = problem.terms.parameter_jacobian(self.field, self.path, columns)
         probes = problem.probes if self.probed else None
-        return eliminate(problem.samples, self.weights, self.fit.x, self.path, jacobian, probes)
+        columns_solved = jacobian.shape[2] + 1 + (probes[0].shape[2] if probes else 0)
+        problem.meter.count(100, self.fit.x.numel() * columns_solved * (20 + self.fit.x.shape[1] + columns_solved / 5))
+        return eliminate(problem.samples, self.measurements, self.continuity, jacobian, probes)
+
+    @cached_property
+    def measurements(self) -> Measurements:
+        samples, weights = self.problem.samples, self.weights
+        residual = (samples.at_rows(self.fit.x) - samples.y) * weights.observation
+        return Measurements(residual, weights.observation, weights.correlation)
+
+    @cached_property
+    def continuity(self) -> Continuity:
+        samples = self.problem.samples
+        expected = torch.where(samples.linked_node, self.path.end, samples.start)
+        transition = self.path.transition * samples.linked_node[:, :, None]
+        return Continuity((self.fit.x - expected) * samples.predicted, self.weights.continuity, transition)
 
     @cached_property
     def reduction(self) -> Reduction:
@@ -98,11 +117,16 @@ class Linearisation:
     @cached_property
     def cost(self) -> float:
         """The weighted sum of squares; infinite if anything blew up."""
-        samples, x = self.problem.samples, self.fit.x
-        off = (samples.at_rows(x) - samples.y) * self.weights.observation
-        gaps = (x[1:] - self.path.end) * self.weights.continuity
+        off = self.measurements.whitened(self.measurements.residual[:, :, None])
+        gaps = self.continuity.gap * self.continuity.weight
         total = float(off.square().sum() + gaps.square().sum()) + self._prior(self.fit.theta)
         return total if np.isfinite(total) and np.isfinite(self.reduction.logdet) else np.inf
+
+    def outcome(self) -> tuple[Float[Tensor, "node column"], Float[Tensor, "row column"]]:
+        """After a full step, as the linear problem has it: the fitted values, and those less the measurements."""
+        samples = self.problem.samples
+        x = self.fit.x + self.reduction.shifts @ samples.tensor(np.append(self.full_step, 1.0))
+        return x, samples.at_rows(x) - samples.y
 
     def step(self, share: float = 1.0) -> Theta:
         """The δθ that minimises the linearised cost, among those with this share of the best one's length."""

@@ -33,7 +33,7 @@ def _natural_logs(problem: Problem, symbols: list[sympy.Symbol]) -> Float[np.nda
     each function's argument is near 1. These are linear conditions on the logs, and hold in any units.
     """
     units, model, samples = problem.units, problem.model, problem.samples
-    turn = units.time * np.median(time_scale(problem.smooth.x[:, problem.measured], samples.run))
+    turn = units.time * np.median(time_scale(problem.smooth.values[:, problem.measured], samples.run))
     scales = dict(zip([*model.states, *model.inputs, model.time], [*units.states, *units.inputs, turn]))
     basis = np.eye(len(symbols) + 1)  # a size is a vector: its product with (logs, 1) is the log of a magnitude
     conditions = [np.zeros(len(basis))]

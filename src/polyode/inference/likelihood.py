@@ -10,12 +10,12 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
-from polyode.inference.estimation import estimate
+from polyode.inference.estimation import stochastic_estimate
 from polyode.inference.gauss_newton import Linearisation
 from polyode.solvers.least_squares import damping_for, least_squares
 from polyode.solvers.levenberg_marquardt import levenberg_marquardt
 
-ROUNDS, TRIALS, TOLERANCE = 8, 2, 0.02
+ROUNDS, TRIALS, TOLERANCE = 12, 2, 0.05
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class _Tilted:
 
     @property
     def remaining(self) -> float:
-        return self.step(1.0)[1] if self.cost < np.inf else 0.0
+        return self.step(1.0)[1] if self.cost < np.inf and len(self.point.fit.theta) else 0.0
 
     def trial(self, share: float) -> tuple["_Tilted", float]:
         step, expected = self.step(share)
@@ -54,9 +54,17 @@ class _Tilted:
 
 
 def most_likely(point: Linearisation) -> Linearisation:
-    """Estimates the noise and steps in θ, in turn."""
-    for _ in range(ROUNDS if len(point.fit.theta) else 0):
-        start = _Tilted(estimate(point))
-        if (point := levenberg_marquardt(start, TOLERANCE, TRIALS).point) is start.point:
+    """Estimates the noise and steps in θ, in turn.
+
+    The evidence is flat where the measurement noise is slight, so that is also started as large as the process noise.
+    """
+    noise = point.fit.noise
+    level = np.where(point.problem.given_level > 0, noise.level, np.maximum(noise.level, noise.total / 2))
+    best, point = point, point.under(replace(noise, level=level))
+    for _ in range(ROUNDS):
+        weighed = point.under(stochastic_estimate(point.held(), TOLERANCE, 20).fit.noise)
+        start = _Tilted(weighed.moved(0 * weighed.fit.theta) if weighed.cost < np.inf else weighed)
+        before, point = point, levenberg_marquardt(start, TOLERANCE, TRIALS).point
+        if not point.result.deviance < before.result.deviance - TOLERANCE:
             break
-    return point
+    return min(best, before, point, key=lambda each: each.result.deviance)

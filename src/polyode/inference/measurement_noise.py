@@ -12,7 +12,6 @@ from polyode.inference.problem import Problem
 from polyode.inference.smoothing import neighbours
 
 STEADY = np.array([1.0, 0.3, 0.1, 0.01, 1e-3, 1e-4])  # the shares of a typical value's variance that do not grow
-MAX_GROWTH = 0.4  # an error of more than this share of the value is a poor model's, not a measurement's
 MEDIAN_SQUARE = 0.455  # of a standard normal variable
 
 
@@ -25,27 +24,25 @@ def fit_scatter(
 ) -> NoiseModel:
     """`off` is x less the measurements, and `freedom` the share of the noise's variance that the fit leaves in it."""
     samples, threshold = problem.samples, outlier_threshold(problem.count)
-    unknown = samples.estimated
+    unknown, limit = samples.estimated, threshold**2 if problem.method.outliers else 1e300
     steady = samples.tensor(STEADY[: 1 if problem.method.shared_noise else None, None, None])
     shapes = steady + (1 - steady) * samples.at_rows(x).square()
     squares = off.square() / shapes  # (shape, row, state)
     scale = squares.masked_fill(~unknown, torch.nan).nanmedian(1, keepdim=True).values / MEDIAN_SQUARE
     for _ in range(2):  # from the median to the mean of all but the outliers
-        kept = unknown & (squares < threshold**2 * scale + FLOOR**2)
+        kept = unknown & (squares < limit * scale + FLOOR**2)
         scale = (squares * kept).sum(1, keepdim=True) / kept.sum(1, keepdim=True).clamp(min=1)
     variances = scale * shapes + FLOOR**2
-    deviance = (((off.square() / variances).clamp(max=threshold**2) + variances.log()) * unknown).sum(1)
+    deviance = (((off.square() / variances).clamp(max=limit) + variances.log()) * unknown).sum(1)
     deviance[1:] += np.log(problem.count) + 2 * np.log(len(STEADY))
-    deviance[1:].masked_fill_(scale[1:, 0] > MAX_GROWTH**2 * samples.tensor(freedom), torch.inf)
+    deviance[1:].masked_fill_(scale[1:, 0] > problem.tuning.most_growth**2 * samples.tensor(freedom), torch.inf)
     choice = deviance.argmin(0)
     state = torch.arange(len(choice), device=choice.device)
     shape, share = shapes[choice, :, state].T, STEADY[choice.cpu().numpy()]
 
     left = samples.tensor(freedom)
     variance = scale[choice, 0, state] * shape / left + FLOOR**2
-    if samples.error is not None:
-        variance = torch.where(samples.error > 0, samples.error**2, variance).masked_fill(samples.error == 0, torch.inf)
-    outliers = _outliers(problem, noise, off * samples.seen, variance, threshold)
+    outliers = _outliers(problem, noise, off, variance, threshold)
     kept = unknown & ~outliers
     sums, counts = torch.stack([(off.square() / shape * kept).sum(0), kept.sum(0) * left]).cpu().numpy()
     scatter = pooled_levels(problem, sums, counts)
@@ -82,19 +79,21 @@ def pooled_levels(problem: Problem, squares: np.ndarray, freedom: np.ndarray) ->
 def _outliers(
     problem: Problem, noise: NoiseModel, off: Tensor, variance: Tensor, threshold: float
 ) -> Bool[Tensor, "row state"]:
-    """Large residuals that stand alone: a stretch of them is the model's fault, not the data's."""
+    """Large residuals that stand alone: a stretch of them is the model's fault, not the data's.
+
+    A value whose error was given is never one.
+    """
     samples = problem.samples
-    if not noise.deterministic:  # loose links bend to the data, so only a spike that shows without a model can count
-        suspects = samples.at_rows(samples.tensor(problem.smooth.suspects))
-        return suspects & (off.square() > threshold**2 * (variance + samples.tensor(noise.process_noise**2)))
-    large = off.square() > threshold**2 * variance
-    if not large.any():
-        return large
-    window = neighbours(samples.rows.run, 3)
-    own = np.arange(len(window))[:, None]
-    around = off[samples.tensor(window)].masked_fill(samples.tensor(window == own)[:, :, None], torch.nan)
-    return (
-        large
-        & ((off - around.nanmedian(1).values).square() > threshold**2 * variance / 4)
-        & (off.abs() > 3 * around.abs().nanmedian(1).values)
-    )
+    variance = variance + samples.tensor(noise.total**2 - noise.scatter**2)
+    large = samples.estimated & (off.square() > threshold**2 * variance) & problem.method.outliers
+    # Where the states bend to the data, or the model is known to be flawed, only a spike that shows without it counts.
+    if not noise.deterministic or noise.keep_white:
+        return large & samples.at_rows(samples.tensor(problem.smooth.suspects))
+    for column in np.flatnonzero(large.any(0).cpu().numpy()):
+        rows = np.flatnonzero(np.isfinite(samples.rows.y[:, column]))
+        window, own = neighbours(samples.rows.run[rows], 3), off[samples.tensor(rows), column]
+        itself = samples.tensor(window == np.arange(len(rows))[:, None])
+        around = own[samples.tensor(window)].masked_fill(itself, torch.nan)
+        apart = (own - around.nanmedian(1).values).square() > threshold**2 * variance[samples.tensor(rows), column] / 4
+        large[samples.tensor(rows), column] &= apart & (own.abs() > 3 * around.abs().nanquantile(0.5, 1))
+    return large

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from polyode.errors import InputError
+from polyode.inference.tuning import Tuning
 from polyode.solvers.tableaus import TABLEAUS
 
 SOLVERS = ("auto", *TABLEAUS)
@@ -14,6 +15,8 @@ class Method:
     solver: str = "auto"
     substeps: int | None = None  # for every segment; None leaves them to error control
     shared_noise: bool = False  # one noise level, in the user's units, for all states
+    outliers: bool = True  # lone wild values may be set aside
+    tuning: Tuning = Tuning()
 
     def __post_init__(self) -> None:
         if self.objective not in ("latent", "segments"):

@@ -1,4 +1,4 @@
-"""The noise model, and the weights that it gives to measurements and to the links between nodes."""
+"""The noise model, and the weights that it gives to the measurements and to continuity."""
 
 from dataclasses import dataclass, replace
 
@@ -11,68 +11,79 @@ from polyode.inference.problem import Problem
 
 FLOOR = 1e-9  # no scaled state is known better than this
 EXACT = 1e-4  # an exact value's error, as a share of its state's noise
-ANCHOR = 1e-5  # a start that nothing observes is held where it is by this share of a measurement's weight
-TETHER = 10.0  # and by this precision on its relative size, or a scale that no data fix would run away
+# The prior on a start that nothing observes is centred where the start is, so it only damps a step. Its precision is
+# this share of a measurement's, and at least this much on the start's relative size, or a free scale would run away.
+START_SHARE, START_PRECISION = 1e-5, 10.0
 
 
 @dataclass(frozen=True)
 class NoiseModel:
-    """A measurement of x has variance level² + growth² x². A state of typical size wanders by `process_noise` in one
-    typical step, and that grows with the value as the measurement's error does.
+    """A measurement of x has variance level² + growth² x².
 
-    With no process noise the noise is "tight": the nodes lie on one solution of the equations.
+    A state of typical size gains an error of `process_noise` in one typical step, which grows with the value as the
+    measurement's error does. With none, the model is deterministic: each run's nodes lie on one solution.
+    A hidden state has a level too, which only says how finely it is resolved.
     """
 
-    level: Float[np.ndarray, " state"]
-    growth: Float[np.ndarray, " state"]
+    level: Float[np.ndarray, " column"]
+    growth: Float[np.ndarray, " column"]
     process_noise: Float[np.ndarray, " state"]
-    size: Float[Tensor, "node state"] | None = None  # the x of the formula, if anything grows
-    excess: Float[Tensor, "row state"] | None = None  # the further variance of outliers
-    no_process_noise: bool = False  # no process noise is to be estimated, even if the residuals show some
+    size: Float[Tensor, "node column"] | None = None  # the x of the formula, if anything grows
+    excess: Float[Tensor, "row column"] | None = None  # the further variance of outliers
+    correlation: Float[np.ndarray, " column"] | None = None  # of measurement errors one typical step apart
+    keep_white: bool = False  # no memory is to be estimated, even if the residuals show some
 
     @property
     def deterministic(self) -> bool:
         return not self.process_noise.any()
 
     @property
-    def scatter(self) -> Float[np.ndarray, " state"]:
+    def white(self) -> bool:
+        """Whether the noise has no memory: neither process noise nor correlation."""
+        return self.deterministic and self.correlation is None
+
+    @property
+    def scatter(self) -> Float[np.ndarray, " column"]:
         """The measurement error of a value of typical size."""
         return np.hypot(self.level, self.growth)
 
     @property
-    def total(self) -> Float[np.ndarray, " state"]:
-        return np.hypot(self.scatter, self.process_noise)
+    def total(self) -> Float[np.ndarray, " column"]:
+        total = self.scatter
+        total[: len(self.process_noise)] = np.hypot(total[: len(self.process_noise)], self.process_noise)
+        return total
+
+    def without_memory(self) -> "NoiseModel":
+        return replace(self, process_noise=np.zeros_like(self.process_noise), correlation=None)
 
     def times(self, factor: float) -> "NoiseModel":
         factor = max(factor, FLOOR / self.total.max())
-        excess = None if self.excess is None else self.excess * factor**2
-        return replace(
-            self,
-            level=self.level * factor,
-            growth=self.growth * factor,
-            process_noise=self.process_noise * factor,
-            excess=excess,
-        )
+        scaled = {name: getattr(self, name) * factor for name in ("level", "growth", "process_noise")}
+        return replace(self, excess=None if self.excess is None else self.excess * factor**2, **scaled)
 
-    def resembles(self, other: "NoiseModel", factor: float, states: np.ndarray | slice = slice(None)) -> bool:
-        mine, theirs = (
-            np.array([n.level, n.growth, n.process_noise + 0.01 * n.scatter])[:, states] for n in (self, other)
-        )
-        outliers = [0 if n.excess is None else int(n.excess.count_nonzero()) for n in (self, other)]
+    def resembles(self, other: "NoiseModel", factor: float) -> bool:
+        """Whether each part is within this factor of the other's."""
+        mine, theirs = (noise._parts() for noise in (self, other))
+        outliers = [0 if noise.excess is None else int(noise.excess.count_nonzero()) for noise in (self, other)]
         close = (mine <= factor * theirs) & (theirs <= factor * mine)
         return bool(close.all()) and abs(outliers[0] - outliers[1]) <= 0.05 * max(outliers)
+
+    def _parts(self) -> np.ndarray:
+        forgetting = np.ones_like(self.level) if self.correlation is None else 1 - self.correlation
+        process = self.process_noise + 0.01 * self.scatter[: len(self.process_noise)]
+        return np.concatenate([self.level, self.growth, process, forgetting])
 
 
 @dataclass(frozen=True)
 class Weights:
-    """Reciprocal standard deviations, zero where there is no measurement or no link."""
+    """Reciprocal standard deviations, zero where there is no measurement, or at a start that is free."""
 
-    observation: Float[Tensor, "row state"]
-    continuity: Float[Tensor, "segment state"]
-    held: Float[Tensor, "row state"]  # `observation`, and the anchors, which only damp a step
-    precision: Float[Tensor, "node state"]  # all that is diagonal in the states' normal matrix
-    tolerance: Float[Tensor, "segment state"]  # a solver's error that would go unnoticed
-    constant: float  # Σ log variance, and the penalty of the noise model's own parameters
+    observation: Float[Tensor, "row column"]
+    correlation: Float[Tensor, "row column"] | None  # with the row before
+    continuity: Float[Tensor, "node state"]
+    tolerance: Float[Tensor, "node state"]  # a solver's error that would go unnoticed
+    constant: float  # Σ log variance, and the penalty
+    penalty: float  # for the noise model's own parameters
     quiet: float  # the part of a sum of squares that lies under the floor, and so is no evidence
 
 
@@ -81,8 +92,10 @@ def outlier_threshold(count: int) -> float:
     return np.sqrt(2 * np.log(count + 1)) + 1 + 12 / count
 
 
-def weigh(problem: Problem, noise: NoiseModel, anchor: float = ANCHOR, tether: float = TETHER) -> Weights:
-    samples, count = problem.samples, problem.count
+def weigh(
+    problem: Problem, noise: NoiseModel, start_share: float = START_SHARE, start_precision: float = START_PRECISION
+) -> Weights:
+    samples, count, states = problem.samples, problem.count, len(noise.process_noise)
     local = samples.tensor(noise.level**2).expand(len(samples.t), -1)
     if noise.size is not None:
         local = local + (samples.tensor(noise.growth) * noise.size) ** 2
@@ -90,27 +103,29 @@ def weigh(problem: Problem, noise: NoiseModel, anchor: float = ANCHOR, tether: f
     if samples.error is not None:
         given = torch.where(samples.error == 0, EXACT**2 * variance, samples.error.clamp(min=FLOOR) ** 2)
         variance = torch.where(samples.error.isnan(), variance, given)
-    penalty = np.log(count) * (np.count_nonzero(noise.growth) + np.count_nonzero(noise.process_noise))
+    parameters = np.count_nonzero(noise.growth[problem.measured]) + np.count_nonzero(noise.process_noise)
+    penalty, logs, correlation = np.log(count) * parameters, 0.0, None
     if noise.excess is not None:
         variance, threshold = variance + noise.excess, outlier_threshold(count)
         penalty += int(noise.excess.count_nonzero()) * (threshold**2 - 2 * np.log(threshold) - 1)
+    if noise.correlation is not None:
+        correlation = samples.tensor(noise.correlation) ** samples.arrivals.step[:, None] * samples.consecutive
+        penalty += np.log(count) * np.count_nonzero(noise.correlation)
+        logs = float((1 - correlation**2).log().sum())
 
-    # Even tight links give a little: over a whole run, less than the error of its mean.
-    give = max(0.3 / samples.longest, 3e-4)
-    exposure = samples.segments.step[:, None] if problem.method.objective == "latent" else 1.0
-    wander = samples.tensor((noise.process_noise / noise.scatter) ** 2) * local[1:] * exposure
-    slack = give**2 * local[1:] + wander
-    observation, link = samples.seen * variance.rsqrt(), samples.continuity * slack.rsqrt()
-    held = observation
+    # Continuity has a little variance even with no process noise: over a whole run, less than the error of its mean.
+    local, least = local[:, :states], max(0.3 / samples.longest, 3e-4)
+    exposure = samples.arrivals.step[:, None] if problem.method.objective == "latent" else 1.0
+    gained = samples.tensor((noise.process_noise / noise.scatter[:states]) ** 2) * local * exposure
+    continuity_variance = torch.where(samples.known_start, EXACT**2 * local, least**2 * local + gained)
+    continuity = samples.predicted * continuity_variance.rsqrt()
     if samples.unobserved_start is not None:
-        anchor = max(anchor, tether * np.exp(2 * np.log(noise.scatter[problem.measured]).mean()))
-        held = observation + samples.unobserved_start * (anchor / samples.at_rows(local)).sqrt()
-    precision = samples.sum_by_node(held**2)
-    precision[1:] += link**2
-    logs = (samples.telling * variance.log()).sum() + (samples.continuity * slack.log()).sum()
-    tolerance = (1e-5 * local[1:] + 1e-3 * wander).sqrt()
-    quiet = count * FLOOR**2 * float((local[1:] + wander)[:, : len(problem.data.names)].reciprocal().mean())
-    return Weights(observation, link, held, precision, tolerance, float(logs) + penalty, quiet)
+        share = max(start_share, start_precision * np.exp(2 * np.log(noise.scatter[problem.measured]).mean()))
+        continuity = continuity + samples.unobserved_start * (share / local).sqrt()
+    logs += float((samples.telling * variance.log()).sum() + (samples.predicted * continuity_variance.log()).sum())
+    tolerance = (1e-5 * local + 1e-3 * gained).sqrt()
+    quiet = count * FLOOR**2 * float((local + gained)[:, problem.resolved].reciprocal().mean())
+    return Weights(samples.seen * variance.rsqrt(), correlation, continuity, tolerance, logs + penalty, penalty, quiet)
 
 
 def misfit(problem: Problem, weights: Weights, squares: np.ndarray | float) -> np.ndarray | float:

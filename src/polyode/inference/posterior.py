@@ -1,19 +1,35 @@
 """The uncertainty of a fit, by Laplace's approximation, in scaled units."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from polyode.inference.elimination import normal_matrix
 from polyode.inference.gauss_newton import Fit, Linearisation
-from polyode.inference.noise import ANCHOR, TETHER, weigh
+from polyode.inference.noise import START_PRECISION, START_SHARE, NoiseModel, weigh
 from polyode.inference.problem import Problem
 from polyode.solvers.block_tridiagonal import solve_block_tridiagonal
+from polyode.terms.scaled import Columns, Theta
 
 FLAT = 1e-10  # a direction of θ that the residuals feel this little, against its parts, is not identified
 VAGUE = 3e-3  # nor is one flatter than this, if it leaves a parameter's very size unknown
-BORROWED = 0.3  # nor one that keeps less than this share of its slope when the anchors of hidden starts are eased
+BORROWED = 0.3  # nor one that keeps less than this share of its slope when the prior on hidden starts is eased
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """The posterior of one model's parameters, and of the first trajectory's last state."""
+
+    active: Columns
+    theta: Theta
+    root: Float[np.ndarray, "parameter direction"]  # the covariance is root rootᵀ,
+    flat: Float[np.ndarray, "parameter flat"]  # and infinite along these directions
+    last: Float[np.ndarray, " state"]
+    last_slope: Float[np.ndarray, "state parameter"]
+    last_covariance: Float[np.ndarray, "state state"]  # at fixed θ
+    noise: NoiseModel
+    freedom: float  # of Student's t
 
 
 def covariance_root(
@@ -29,12 +45,12 @@ def covariance_root(
     return root[:, ~flat], axes[:, flat]
 
 
-def unanchored_root(point: Linearisation, variance: float) -> tuple[np.ndarray, np.ndarray]:
-    """`covariance_root` where a hidden state's start is free: what only its anchor holds is not identified."""
+def root_with_free_starts(point: Linearisation, variance: float) -> tuple[np.ndarray, np.ndarray]:
+    """`covariance_root` where a hidden state's start is free: what only the start's prior holds is not identified."""
     fit = point.fit
     firm, eased = (
-        replace(point, weights=weigh(point.problem, fit.noise, *anchors)).reduction.triangle[:, :-1]
-        for anchors in ((100 * ANCHOR, TETHER), (ANCHOR, 0.0))
+        replace(point, weights=weigh(point.problem, fit.noise, *prior)).reduction.triangle[:, :-1]
+        for prior in ((100 * START_SHARE, START_PRECISION), (START_SHARE, 0.0))
     )
     root, flat = covariance_root(firm, fit.theta, 1.0)
     _, kept, axes = np.linalg.svd(eased @ root, full_matrices=False)
@@ -42,17 +58,17 @@ def unanchored_root(point: Linearisation, variance: float) -> tuple[np.ndarray, 
     return root[:, own] * np.sqrt(variance) / kept[own], np.c_[flat, root[:, ~own]]
 
 
-def last_state(point: Linearisation) -> tuple[Float[np.ndarray, "state column"], Float[np.ndarray, "state state"]]:
-    """Of the first trajectory's last node: its slope in θ, and its covariance at fixed θ."""
-    samples, x = point.problem.samples, point.fit.x
+def last_state(point: Linearisation) -> tuple[int, Bool[np.ndarray, " state"], Float[np.ndarray, "state state"]]:
+    """The first trajectory's last node, the states that are not absent from it, and their covariance at fixed θ."""
+    problem, samples, x = point.problem, point.problem.samples, point.fit.x
     node = int(np.searchsorted(samples.trajectory, samples.trajectory[0], side="right")) - 1
     unit = x.new_zeros(*x.shape, x.shape[1])
     unit[node].fill_diagonal_(1.0)
-    block = solve_block_tridiagonal(*normal_matrix(point.weights, point.path), unit)[0][node]
-    present = np.append(~point.problem.data.absent[samples.trajectory[0]], np.ones((~point.problem.measured).sum()))
-    return point.reduction.shifts[node, :, :-1].cpu().numpy() * present[:, None], block.cpu().numpy() * np.outer(
-        present, present
+    block = solve_block_tridiagonal(*normal_matrix(samples, point.measurements, point.continuity), unit)[0][node]
+    present = np.append(
+        ~problem.data.absent[samples.trajectory[0], : problem.model.measured], [True] * problem.model.hidden
     )
+    return node, present, block.cpu().numpy() * np.outer(present, present)
 
 
 def run_limits(problem: Problem, fit: Fit) -> Float[np.ndarray, "2 trajectory state"]:

@@ -1,6 +1,6 @@
 """Everything about a fit that does not change while it runs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,8 @@ from polyode.inference.method import Method
 from polyode.inference.samples import Samples, ScaledRows
 from polyode.inference.shards import split
 from polyode.inference.smoothing import PENALTIES, Smooth, smooth
+from polyode.inference.tuning import Tuning
+from polyode.inference.work import Meter
 from polyode.models.model import Model
 from polyode.models.units import Units, root_mean_square
 from polyode.terms.scaled import ScaledTerms
@@ -21,7 +23,7 @@ from polyode.terms.scaled import ScaledTerms
 if TYPE_CHECKING:
     from polyode.terms.pinet import PiNet
 
-PROBES = 6  # random residuals that measure degrees of freedom; six add little to a noise level's own error
+PROBES, PROBED_VALUES = (6, 24), 2000  # random residuals that measure degrees of freedom: few values need more
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Problem:
     stride: int  # this many shards interleave over the same times
     network: "PiNet | None" = None
     first: "Problem | None" = None  # of a further shard: the problem of the first
+    meter: Meter = field(default_factory=Meter)
 
     @classmethod
     def build(
@@ -62,19 +65,29 @@ class Problem:
     def units(self) -> Units:
         return self.samples.units
 
+    @property
+    def tuning(self) -> Tuning:
+        return self.method.tuning
+
     @cached_property
     def smooth(self) -> Smooth:
-        return smooth(self.samples, self.model, self.first.smooth.penalties if self.first else None)
+        return self._smoothed(self.first.smooth.penalties if self.first else None)
 
     @cached_property
     def interpolant(self) -> Smooth:
         """The other end: a curve that takes nearly all of the data's variation for signal."""
-        return smooth(self.samples, self.model, np.full(len(self.units.states), PENALTIES[0]))
+        return self._smoothed(np.full(len(self.measured), PENALTIES[0]))
+
+    def _smoothed(self, penalties: np.ndarray | None) -> Smooth:
+        return smooth(self.samples, self.model, self.tuning.spike if self.method.outliers else np.inf, penalties)
+
+    def states_along(self, curve: Smooth) -> Float[Tensor, "node state"]:
+        return self.samples.tensor(curve.values[:, : len(self.model.states)])
 
     @cached_property
     def count(self) -> int:
         """The number of measurements, less one for each start that they must fix."""
-        return max(1, self.samples.count - len(self.samples.opens) * len(self.units.states))
+        return max(1, self.samples.count - self.samples.free_starts)
 
     @cached_property
     def unknown(self) -> Int[np.ndarray, " state"]:
@@ -96,6 +109,11 @@ class Problem:
     def measured(self) -> Bool[np.ndarray, " state"]:
         return np.arange(len(self.units.states)) < len(self.data.names)
 
+    @property
+    def resolved(self) -> slice:
+        """The states whose noise is measured."""
+        return slice(self.model.measured or None)
+
     @cached_property
     def has_process_noise(self) -> Bool[np.ndarray, " state"]:
         """x' = v holds exactly, and an error in a hidden state could not be told from one in what it drives."""
@@ -103,14 +121,21 @@ class Problem:
 
     @cached_property
     def spread(self) -> Float[np.ndarray, " state"]:
-        """Each scaled state's standard deviation."""
-        spread = self.smooth.x.std(axis=0) + self.smooth.level
+        """Each scaled state's standard deviation, over the runs that it is not absent from."""
+        absent = np.pad(self.data.absent[self.samples.trajectory], ((0, 0), (0, self.model.hidden)))
+        spread = np.ma.masked_array(self.smooth.values, absent).std(axis=0).filled(0) + self.smooth.level
         return np.where(self.measured & (spread > 0), spread, 1.0)
 
     @cached_property
-    def probes(self) -> Float[Tensor, "residual state probe"]:
-        """Fixed random signs. Each state's go by its values and not its place, so column order is of no account."""
-        samples, x = self.samples, self.smooth.x
-        shape = (len(samples.y) + len(samples.dt), x.shape[1], PROBES)
+    def offsets(self) -> Float[np.ndarray, " state"]:
+        """Each measured state's mean, over its spread."""
+        return (np.abs(self.smooth.values.mean(axis=0)) / self.spread)[: self.model.measured]
+
+    @cached_property
+    def probes(self) -> tuple[Float[Tensor, "row column probe"], Float[Tensor, "node state probe"]]:
+        """Fixed random signs. Each column's go by its values and not its place, so their order is of no account."""
+        samples, x = self.samples, self.smooth.values
+        shape = len(samples.y) + len(x), x.shape[1], int(np.clip(PROBED_VALUES // x.size, *PROBES))
         signs = np.random.default_rng(0).choice([-1.0, 1.0], shape)
-        return samples.tensor(signs[:, np.argsort(np.argsort(np.arange(len(x)) @ np.abs(x)))])
+        probes = samples.tensor(signs[:, np.argsort(np.argsort(np.arange(len(x)) @ np.abs(x)))])
+        return probes[: len(samples.y)], probes[len(samples.y) :, : len(self.model.states)]

@@ -1,6 +1,6 @@
 """Trajectories as one scaled chain of time nodes, with their observations, on a device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,7 @@ class ScaledRows:
     t: Float[np.ndarray, " row"]  # in the user's units
     y: Float[np.ndarray, "row state"]
     error: Float[np.ndarray, "row state"]  # NaN where it is to be estimated, 0 where the value is exact
+    start: Float[np.ndarray, "row state"]  # in a trajectory's first row, what is known of its start; NaN elsewhere
 
     @classmethod
     def of(cls, data: Trajectories, model: Model, units: Units) -> "ScaledRows":
@@ -38,20 +39,14 @@ class ScaledRows:
         y[:, : len(data.names)] = np.concatenate(data.values)
         if data.errors is not None:
             error[:, : len(data.names)] = np.concatenate(data.errors)
-        starts = known_starts(model, data)
-        absent = np.zeros(starts.shape, dtype=bool)
-        absent[:, : len(data.names)] = data.absent
-        starts[absent & np.isnan(starts)] = 0.0
-        run, state = np.nonzero(np.isfinite(starts))
-        first = (np.cumsum(lengths) - lengths)[run]
-        y[first, state], error[first, state] = starts[run, state], 0.0
+        starts, start = known_starts(model, data), np.full(y.shape, np.nan)
+        starts[:, : len(data.names)][data.absent & np.isnan(starts[:, : len(data.names)])] = 0.0
+        start[np.cumsum(lengths) - lengths] = starts
         t = np.concatenate(data.times)
-        return cls(np.arange(len(t)), trajectory, trajectory, t, y / units.states, error / units.states)
+        return cls(np.arange(len(t)), trajectory, trajectory, t, *(part / units.states for part in (y, error, start)))
 
     def take(self, index: Int[np.ndarray, " row"], run: Int[np.ndarray, " row"]) -> "ScaledRows":
-        return ScaledRows(
-            self.index[index], self.trajectory[index], run, self.t[index], self.y[index], self.error[index]
-        )
+        return replace(ScaledRows(*(getattr(self, field.name)[index] for field in fields(self))), run=run)
 
     @cached_property
     def opens_node(self) -> Bool[np.ndarray, " row"]:
@@ -60,9 +55,10 @@ class ScaledRows:
 
 
 class Samples:
-    """Every pair of neighbouring nodes is a segment; one that spans two runs has length zero and is not `linked`.
+    """The nodes of multiple shooting: one at each time of each run, all in one chain.
 
-    A node has no, one or several observations of each state: that covers gaps, replicates and hidden states.
+    Every pair of neighbouring nodes is a segment; one that spans two runs has length zero and is not `linked`.
+    A node has no, one or several measurements of each state: that covers gaps, replicates and hidden states.
     """
 
     def __init__(
@@ -78,22 +74,35 @@ class Samples:
         seen = np.isfinite(rows.y)
         self.y, self.seen = self.tensor(np.where(seen, rows.y, 0.0)), self.tensor(seen.astype(float))
         self.node = None if len(first) == len(rows.t) else self.tensor(np.cumsum(rows.opens_node) - 1)
-        # An absent state's zeros constrain the model, but sample no noise.
-        starts, absent = np.flatnonzero(np.diff(rows.run, prepend=-1)), np.zeros_like(seen)
+        absent = np.zeros_like(seen)  # an absent state's zeros constrain the model, but sample no noise
         absent[:, : len(data.names)] = data.absent[rows.trajectory]
-        absent[starts] = False
         telling = seen & ~absent
         self.telling, self.count = self.tensor(telling), int(telling.sum())
         self.estimated = self.tensor(telling & np.isnan(rows.error))  # the values whose error is not given
         self.error = None if np.isnan(rows.error).all() else self.tensor(rows.error)
-        self.continuity = self.tensor(self.linked[:, None].astype(float))
         self.longest = int(np.diff(np.r_[self.opens, len(first)]).max())
-        self.counts = np.add.reduceat(seen.astype(float), first)
-        unobserved_start = np.zeros(seen.shape)  # marks the first row of each state that a run never observes
-        unobserved_start[starts] = np.add.reduceat(self.counts, self.opens) == 0
-        self.unobserved_start = self.tensor(unobserved_start) if unobserved_start.any() else None
+
+        # The same by node: the segment that arrives at it, and whether the model predicts each state there.
+        self.previous = self.tensor(np.maximum(np.arange(len(first)) - 1, 0))
+        drive = self.segments.drive
+        self.arrivals = Segments(self.tensor(np.r_[0, self.dt]), None if drive is None else drive[self.previous])
+        follows, start = np.r_[False, self.linked][:, None], rows.start[first]
+        known = np.isfinite(start)
+        self.linked_node, self.known_start, self.predicted = map(self.tensor, (follows, known, follows | known))
+        self.start, self.free_starts = self.tensor(np.nan_to_num(start)), int((~(follows | known)).sum())
+
+        counts = np.add.reduceat(seen.astype(float), first)
+        unobserved = np.zeros_like(known)
+        unobserved[self.opens] = (np.add.reduceat(counts, self.opens) == 0) & ~known[self.opens]
+        self.unobserved_start = self.tensor(unobserved) if unobserved.any() else None
         with np.errstate(invalid="ignore"):
-            self.means = np.add.reduceat(np.where(seen, rows.y, 0.0), first) / self.counts  # (node, state), with NaN
+            means = np.add.reduceat(np.where(seen, rows.y, 0.0), first) / counts
+        self.counts, self.means = np.maximum(counts, known), np.where(known, start, means)  # (node, state), with NaN
+
+    @cached_property
+    def consecutive(self) -> Bool[Tensor, "row column"]:
+        """With no replicates: the values whose error may be correlated with the one before. Given errors are not."""
+        return self.estimated & self.estimated.roll(1, 0) & self.linked_node
 
     @classmethod
     def of(cls, data: Trajectories, model: Model, device: torch.device | str = "cpu") -> "Samples":

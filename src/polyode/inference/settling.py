@@ -8,13 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyode.inference.estimation import deterministic_estimate, estimate
+from polyode.inference.estimation import estimate, follows, white_estimate
 from polyode.inference.gauss_newton import Linearisation, descend
-from polyode.inference.noise import FLOOR, NoiseModel
-from polyode.inference.problem import Problem
+from polyode.inference.noise import FLOOR
 
 ROUNDS = 8  # of estimating and refitting; clean data, whose noise falls by decades, need about four
-ASTRAY = 0.4  # a solution that misses the data by this share of their spread no longer follows them
+GRADUAL = 5.0  # the factor by which the process noise is lowered, where it cannot be dropped at once
 
 
 def settle(point: Linearisation, rounds: int = ROUNDS) -> Linearisation:
@@ -23,18 +22,18 @@ def settle(point: Linearisation, rounds: int = ROUNDS) -> Linearisation:
     for _ in range(rounds):
         if point.cost == np.inf:
             break
-        weighed = estimate(point)
+        weighed, noise = estimate(point), point.fit.noise
         stepped = weighed.restepped()
         trial = descend(stepped)
-        # Too few steps may have flattered the point, but not by much.
+        # Too few solver steps may have flattered the point, but not by much.
         if trial.result.deviance > point.result.deviance + 1 + 0.2 * point.problem.count * (stepped is not weighed):
-            if point.fit.noise.deterministic:
+            if noise.deterministic:
                 break
-            # The links tightened too fast for Gauss-Newton to follow.
-            trial = descend(point.under(replace(point.fit.noise, process_noise=point.fit.noise.process_noise / 5)))
+            # The process noise fell too fast for Gauss-Newton to follow.
+            trial = descend(point.under(replace(noise, process_noise=noise.process_noise / GRADUAL)))
             if trial.result.deviance > point.result.deviance:
                 break
-        agreed = stepped is weighed and trial.fit.noise.resembles(point.fit.noise, 1.5)
+        agreed = stepped is weighed and trial.fit.noise.resembles(noise, 1.5)
         agreed |= stepped is weighed is trial and trial.fit.noise.deterministic
         point = trial
         if agreed:
@@ -51,30 +50,18 @@ def polish(point: Linearisation) -> Linearisation:
     return descend(point, 40, tolerance=1e-3)
 
 
-def without_process_noise(point: Linearisation) -> Linearisation | None:
-    """The fit as one exact solution through each run, if that still follows the data.
-
-    It simulates best. Drift then shows as correlated residuals, which the criterion discounts.
-    """
-    problem = point.problem
+def without_memory(point: Linearisation) -> Linearisation | None:
+    """The least-squares fit of one solution through each run, if that still follows the data."""
+    problem, states = point.problem, len(point.fit.noise.process_noise)
     while not point.fit.noise.deterministic:
-        rigid, deviance, _ = deterministic_estimate(point)
-        if deviance == np.inf or not follows(problem, rigid.fit.noise):
+        white, noise = white_estimate(point)[0], point.fit.noise
+        if white.goal == np.inf or not follows(problem, white.fit.noise):
             return None
-        noise = point.fit.noise
-        near = (noise.process_noise * np.sqrt(problem.samples.longest) < noise.scatter).all()
-        level = np.where(problem.given_level > 0, noise.level, np.sqrt(noise.level * rigid.fit.noise.scatter))
-        point = descend(
-            (
-                rigid if near else point.under(replace(noise, level=level, process_noise=noise.process_noise / 5))
-            ).restepped()
-        )
-        if point.cost == np.inf:
+        if (noise.process_noise * np.sqrt(problem.samples.longest) >= noise.scatter[:states]).any():
+            level = np.where(problem.given_level > 0, noise.level, np.sqrt(noise.level * white.fit.noise.scatter))
+            white = point.under(replace(noise, level=level, process_noise=noise.process_noise / GRADUAL))
+        if (point := descend(white.restepped())).cost == np.inf:
             return None
-    point = settle(point.under(replace(point.fit.noise, no_process_noise=True)))
+    point = settle(point.under(replace(point.fit.noise.without_memory(), keep_white=True)))
     converged = point.result.deviance < point.goal + 0.1 * problem.count
     return point if converged and follows(problem, point.fit.noise) else None
-
-
-def follows(problem: Problem, noise: NoiseModel) -> bool:
-    return bool((noise.total < ASTRAY * problem.spread)[problem.measured].all())

@@ -12,25 +12,29 @@ from polyode.models.model import Model
 ORDER = 3  # of the differences that the smoother penalises
 PENALTIES = 10.0 ** np.arange(-2, 11, 1.5)  # from nearly interpolating to a window of about a hundred samples
 UNSEEN = 1e-6  # the weight of a filled-in value, which only keeps the system regular
-SPIKE = 5.0  # a value this many local steps from its neighbours' median is suspect
 
 
 @dataclass(frozen=True)
 class Smooth:
-    x: Float[np.ndarray, "node state"]
+    values: Float[np.ndarray, "node column"]
     level: Float[np.ndarray, " state"]  # the scatter about it
     suspects: Bool[np.ndarray, "node state"]  # lone spikes, left out
     penalties: Float[np.ndarray, " state"]
 
 
-def smooth(samples: Samples, model: Model, penalties: Float[np.ndarray, " state"] | None = None) -> Smooth:
-    """Whittaker's smoother. Without `penalties`, each state's is chosen by its marginal likelihood."""
+def smooth(
+    samples: Samples, model: Model, spike: float, penalties: Float[np.ndarray, " state"] | None = None
+) -> Smooth:
+    """Whittaker's smoother. Without `penalties`, each state's is chosen by its marginal likelihood.
+
+    A value that is `spike` local steps from its neighbours' median is left out.
+    """
     filled = samples.filled
     window = neighbours(samples.run, 4)
     change = np.abs(np.diff(filled[window], axis=1))
     pace = np.sort(change, axis=1)[:, 4] + np.median(change[:, 4], axis=0) / 2
     middle = np.sort(filled[window[:, 2:-2]], axis=1)[:, 2]
-    suspects = (np.abs(filled - middle) > SPIKE * pace) & (pace > 0)
+    suspects = (np.abs(filled - middle) > spike * pace) & (pace > 0)
     values, counts = np.where(suspects, middle, filled), np.where(suspects, 0.0, samples.counts)
     choices = np.tile(PENALTIES, (values.shape[1], 1)) if penalties is None else penalties[:, None]
     x, level, penalties = _whittaker(samples, values, counts, choices)

@@ -24,7 +24,7 @@ WILD = 2.2  # a field that needs more than WILD / tolerance^(1/8) substeps is fa
 @dataclass(frozen=True)
 class Stepping:
     solver: str
-    counts: Int[Tensor, " segment"]
+    counts: Int[Tensor, " node"]  # of substeps, in the segment that arrives at each node
     tolerance: float = 0.0  # the typical one that the counts were chosen for
 
     @property
@@ -45,18 +45,18 @@ def choose_stepping(
     problem: Problem,
     field: PolynomialRates,
     x: Float[Tensor, "node state"],
-    tolerance: Float[Tensor, "segment state"],
+    tolerance: Float[Tensor, "node state"],
     previous: Stepping | None = None,
 ) -> Stepping:
     """Steps whose error is within `tolerance`. This is `previous` itself if that suffices and is not wasteful."""
-    method, segments = problem.method, problem.samples.segments
+    method, segments, x = problem.method, problem.samples.arrivals, x[problem.samples.previous]
     if exact := problem.model.transition.solver:
         return previous or Stepping(exact, segments.step.round().long().clamp(min=1))
     solvers = [method.solver]
     if method.solver == "auto":
         rough = previous.solver != "dop853" if previous else True
         solvers = ["rk4", "dop853"] if rough and tolerance.min() > ROUGH else ["dop853"]
-        solvers = ["radau"] if is_stiff(field, x[:-1], segments) else solvers
+        solvers = ["radau"] if is_stiff(field, x, segments) else solvers
     if method.substeps:
         kept = previous and previous.solver == solvers[-1]
         counts = torch.full_like(segments.step, method.substeps, dtype=torch.long)
@@ -68,7 +68,8 @@ def choose_stepping(
         limits = {"limit": most if solver == solvers[-1] else RK4_SUBSTEPS + 1} if method.solver == "auto" else {}
         # Steps that were chosen before may err by a little more, or each change of the fit would change them.
         allowed, guess = (2 * tolerance, known.counts) if known else (tolerance, None)
-        counts = choose_substeps(field, x[:-1], segments, TABLEAUS[solver], allowed, guess, **limits).counts
+        counts = choose_substeps(field, x, segments, TABLEAUS[solver], allowed, guess, **limits).counts
+        problem.meter.count(40 * Stepping(solver, counts).work, 0)
         if counts.max() <= RK4_SUBSTEPS:
             break
     return known if known and (counts <= known.counts).all() else Stepping(solver, counts, typical)

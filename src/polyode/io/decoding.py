@@ -1,7 +1,7 @@
 """From the parsed JSON of equations.json to `Equations`, checking every value."""
 
 import math
-from dataclasses import fields
+from dataclasses import fields, replace
 from pkgutil import resolve_name
 from typing import Any
 
@@ -33,13 +33,14 @@ def decode(document: Any) -> Equations:
     version = _get(document, "format", int)
     if version not in range(1, FORMAT + 1):
         raise InputError(f"it has format {version}, and this version of polyode reads formats up to {FORMAT}")
-    rungs = _get(document, "alternatives", list, [])
-    if len(rungs) > MAX_ALTERNATIVES:
+    others: dict[str, Any] = {key: _get(document, key, list, []) for key in ("alternatives", "ensemble")}
+    if max(map(len, others.values())) > MAX_ALTERNATIVES:
         raise InputError(f"it has more than {MAX_ALTERNATIVES} alternatives")
-    return _decode(migrated(document, version), tuple(_decode(migrated(rung, version)) for rung in rungs))
+    others = {key: tuple(_decode(migrated(model, version)) for model in models) for key, models in others.items()}
+    return replace(_decode(migrated(document, version)), **others)
 
 
-def _decode(document: Any, alternatives: tuple[Equations, ...] = ()) -> Equations:
+def _decode(document: Any) -> Equations:
     states, inputs, variables = (_texts(document, key) for key in ("states", "inputs", "variables"))
     if variables[: len(states + inputs)] != states + inputs:
         raise InputError('"variables" must begin with the states and the inputs')
@@ -58,7 +59,13 @@ def _decode(document: Any, alternatives: tuple[Equations, ...] = ()) -> Equation
     }
     reactions = _get(document, "reactions", dict, {})
     rates = {_text(name): _array(reactions, name, (2,)).tolist() for name in reactions}
-    shapes = {"covariance": (-1, -1), "probability": coefficients.shape, "starts": (-1, -1), "ends": (-1, -1)}
+    shapes = {
+        "bounds": (-1, 2),
+        "covariance": (-1, -1),
+        "probability": coefficients.shape,
+        "starts": (-1, -1),
+        "ends": (-1, -1),
+    }
     arrays = {key: _array(document, key, shape) for key, shape in shapes.items() if document.get(key) is not None}
     span, error = document.get("span"), document.get("simulation_error")
     return Equations(
@@ -84,7 +91,8 @@ def _decode(document: Any, alternatives: tuple[Equations, ...] = ()) -> Equation
         span=None if span is None else tuple(map(_number, _array(document, "span", (2,)).tolist())),  # type: ignore[arg-type]
         simulation_error=None if error is None else _number(error, finite=False),
         parameters=_get(document, "parameters", dict, {}),
-        alternatives=alternatives,
+        findings=_texts(document, "findings"),
+        bounds=arrays.get("bounds"),
     )  # fmt: skip
 
 
@@ -118,8 +126,11 @@ def _decode_terms(document: dict, states: tuple[str, ...], variables: int) -> tu
 def _decode_noise(noise: dict) -> Noise:
     level = _array(noise, "level", (-1,))
     outliers = [_integers(outlier, 2**40) for outlier in _get(noise, "outliers", list)]
-    growth, process_noise = (_array(noise, key, level.shape) for key in ("growth", "process_noise"))
-    return Noise(level, growth, process_noise, np.array(outliers, dtype=int).reshape(len(outliers), 3))
+    sizes = level, _array(noise, "growth", level.shape), _array(noise, "process_noise", (-1,))
+    persistence = None if noise.get("correlation_time") is None else _array(noise, "correlation_time", level.shape)
+    growing = None if noise.get("process_growth") is None else _array(noise, "process_growth", sizes[2].shape)
+    step = None if noise.get("step") is None else _number(noise["step"])
+    return Noise(*sizes, np.array(outliers, dtype=int).reshape(len(outliers), 3), persistence, step, growing)
 
 
 def _get(document: Any, key: str, kind: type, default: Any = None) -> Any:

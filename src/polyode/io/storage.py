@@ -19,7 +19,7 @@ from polyode.symbolic import unparse
 FILE_NAME = "equations.json"
 AS_THEY_ARE = (
     "inputs", "interpolation", "time", "time_unit", "hidden", "rate_of", "known_starts", "constants",
-    "reactions", "span", "freedom", "evidence", "simulation_error", "parameters",
+    "reactions", "span", "freedom", "evidence", "simulation_error", "parameters", "findings",
 )  # fmt: skip
 MAX_BYTES = 2**29  # far above the file of a forty-state model with its ladder
 
@@ -44,7 +44,8 @@ def load(path: str | os.PathLike) -> Equations:
 
 
 def to_text(equations: Equations) -> str:
-    document = {"format": FORMAT, **_encode(equations), "alternatives": list(map(_encode, equations.alternatives))}
+    document = {"format": FORMAT, **_encode(equations)}
+    document |= {key: list(map(_encode, getattr(equations, key))) for key in ("alternatives", "ensemble")}
     return _layout(_plain(document)) + "\n"
 
 
@@ -90,7 +91,7 @@ def _encode(equations: Equations) -> dict[str, Any]:
         "doubts": [vars(doubt) for doubt in equations.doubts],
         "noise": equations.noise and vars(equations.noise),
         "monomials": equations.exponents,
-        **{key: getattr(equations, key) for key in ("probability", "covariance", "starts", "ends")},
+        **{key: getattr(equations, key) for key in ("probability", "bounds", "covariance", "starts", "ends")},
     }
 
 

@@ -19,13 +19,21 @@ class Noise:
     growth: Float[np.ndarray, " state"]
     process_noise: Float[np.ndarray, " state"]  # the standard deviation that the state gains in one unit of time
     outliers: Int[np.ndarray, "outlier 3"]  # trajectory, row, state
+    correlation_time: Float[np.ndarray, " state"] | None = None  # over which a sensor's error fades to 1/e
+    step: float | None = None  # the data's typical one, at which the process noise was measured
+    process_growth: Float[np.ndarray, " state"] | None = None  # the share of the value that it gains besides
+
+    def process_parts(self, states: int) -> Float[np.ndarray, "2 state"]:
+        """The process noise that is constant, and that which is in proportion to the value."""
+        parts = self.process_noise, np.zeros(0) if self.process_growth is None else self.process_growth
+        return np.array([np.pad(part[:states], (0, states - len(part[:states]))) for part in parts])
 
 
 @dataclass(frozen=True)
 class Doubt:
     """Something that the data do not settle, in plain words."""
 
-    kind: str  # "rivals", "unexplained", "unidentified" or "blow-up"
+    kind: str  # "rivals", "unexplained", "unidentified", "noise", "outliers", "unfinished" or "blow-up"
     message: str
 
 
@@ -36,6 +44,7 @@ class Equations(Model):
     reactions: dict[str, tuple[float, float]] = field(default_factory=dict)  # "a + b -> c": rate constant and its std
     # Of the non-zero coefficients in row-major order, then the constants, then the first trajectory's last state.
     covariance: Float[np.ndarray, "estimate estimate"] | None = None
+    bounds: Float[np.ndarray, "estimate 2"] | None = None  # that the prior sets on the terms and the constants
     freedom: float = np.inf  # degrees of freedom of Student's t, for the intervals
     probability: Float[np.ndarray, "state monomial"] | None = None  # that each term belongs
     starts: Float[np.ndarray, "trajectory state"] | None = None  # the fitted state at each trajectory's first time
@@ -43,9 +52,11 @@ class Equations(Model):
     noise: Noise | None = None
     evidence: float = 0.0  # natural log of the odds against the chosen model: 0 for it, negative for the others
     doubts: tuple[Doubt, ...] = ()
+    findings: tuple[str, ...] = ()  # what was inferred besides the equations, and the values set aside
     span: tuple[float, float] | None = None  # the first trajectory's first and last time
     simulation_error: float | None = None  # on the training data
     parameters: dict[str, Any] = field(default_factory=dict)  # of the `PolyODE` that made it, as plain values
+    ensemble: tuple[Equations, ...] = ()  # that a band is drawn from; the evidence of each is the log of its weight
     alternatives: tuple[Equations, ...] = ()  # the ladder, by size, this model included
 
     def _rules(self) -> dict[str, bool]:
@@ -54,8 +65,16 @@ class Equations(Model):
         return super()._rules() | {
             "the covariance covers the terms, the constants and the last state": self.covariance is None
             or self.covariance.shape in [(estimates,) * 2, (estimates - states,) * 2],
+            "each term and constant has its bounds": self.bounds is None or len(self.bounds) == estimates - states,
             "each term has a probability": self.probability is None
             or self.probability.shape == self.coefficients.shape,
+            "the ensemble has the same variables, and last states": all(
+                (member.states, member.inputs, member.features, list(member.constants))
+                == (self.states, self.inputs, self.ensemble[0].features, list(self.ensemble[0].constants))
+                and member.ends is not None
+                and member.covariance is not None
+                for member in self.ensemble
+            ),
             "starts and ends hold every state": all(
                 rows is None or (rows.shape[1:] == (states,) and len(rows)) for rows in (self.starts, self.ends)
             ),

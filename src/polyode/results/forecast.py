@@ -1,10 +1,12 @@
 """The first trajectory's future, with bands."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import softmax
 
 from polyode.data.signals import Signal
 from polyode.errors import InputError
@@ -17,6 +19,7 @@ from polyode.solvers.adaptive.inputs import RESTART, Field, knots
 from polyode.solvers.adaptive.integration import RUNAWAY, Effort
 
 DRAWS = 200  # in mirrored pairs; five then lie beyond each edge of the band
+MOST_KICKS = 60  # of process noise; each restarts the solver
 
 
 @dataclass(frozen=True)
@@ -45,55 +48,95 @@ def forecast(equations: Equations, t: Any, u: Any = None, seed: int = 0) -> Fore
 def band(
     equations: Equations, t: np.ndarray, signal: Signal | None, size: float, seed: int = 0
 ) -> Float[np.ndarray, "2 time state"]:
-    """Quantiles over joint draws of the coefficients, the constants and the state at `t[0]`, the data's end.
+    """Quantiles over draws of the model, its coefficients and constants, the state at `t[0]` (the data's end), and
+    the process noise that follows.
 
     A draw that has blown up counts as infinite, on the side where it went. Without a covariance the band is NaN.
     """
-    states = len(equations.states)
+    states, rng = len(equations.states), np.random.default_rng(seed)
     if equations.covariance is None or equations.ends is None:
         return np.full((2, len(t), states), np.nan)
-    mean = np.r_[list(equations.terms().values()), list(equations.constants.values()), equations.ends[0]]
-    covariance = np.pad(equations.covariance, (0, len(mean) - len(equations.covariance)))
-    draws = np.roll(mean + _deviations(covariance, equations.freedom, seed), states, axis=1)
-    effort = Effort(1e-7, 200_000 + RESTART * len(knots(signal)), RUNAWAY * max(size, np.abs(mean).max()))
-    values = equations.transition.solve(_with_estimates_as_states(equations), draws, t, signal, effort)[0][..., :states]
+    members = equations.ensemble or (equations,)
+    terms = list(dict.fromkeys(term for member in members for term in member.terms()))
+    pairs = np.diff(np.round(np.cumsum(softmax([m.evidence for m in members])) * DRAWS / 2), prepend=0).astype(int)
+    draws = np.concatenate([_draws(member, terms, count, rng) for member, count in zip(members, pairs)])
+    noises = np.repeat([_process_noise(member) for member in members], 2 * pairs, axis=0)
+
+    # Process noise comes as a kick after each of the data's typical steps, or after longer ones if those are many.
+    step = max(getattr(members[0].noise, "step", None) or 0, (t[-1] - t[0]) / MOST_KICKS)
+    kicks = equations.transition.drawn_at(np.arange(t[0], t[-1], step))[1:] if noises.any() and step else t[:0]
+    field, values = _with_estimates_as_states(members[0], terms), np.empty((DRAWS, len(t), states))
+    effort = Effort(
+        1e-7, 200_000 + RESTART * (len(knots(signal)) + len(kicks)), RUNAWAY * max(size, np.abs(draws).max())
+    )
+    for begin, end in pairwise([t[0], *kicks, t[-1]]):
+        rows, live = (t >= begin) & (t <= end), np.isfinite(draws).all(axis=1)
+        path = np.full((DRAWS, rows.sum() + 2, draws.shape[1]), np.nan)
+        if live.any():
+            path[live] = equations.transition.solve(field, draws[live], np.r_[begin, t[rows], end], signal, effort)[0]
+        spread = np.hypot(noises[:, 0], noises[:, 1] * path[:, 1:, :states].swapaxes(0, 1)).swapaxes(0, 1)
+        path[:, 1:, :states] += (
+            spread * np.sqrt(np.r_[t[rows], end] - begin)[:, None] * rng.standard_normal((DRAWS, 1, states))
+        )
+        values[:, rows], draws = path[:, 1:-1, :states], path[:, -1]
     tail = int(DRAWS * (1 - LEVEL) / 2)
     last = values[np.arange(DRAWS), np.isfinite(values[..., 0]).sum(axis=1) - 1, None]
     values = np.where(np.isnan(values), np.copysign(np.inf, last - values[:, :1]), values)
     return np.sort(values, axis=0)[[tail - 1, -tail]]
 
 
-def _deviations(covariance: np.ndarray, freedom: float, seed: int) -> Float[np.ndarray, "draw estimate"]:
+def _process_noise(equations: Equations) -> Float[np.ndarray, "2 state"]:
+    return (
+        np.zeros((2, len(equations.states)))
+        if equations.noise is None
+        else equations.noise.process_parts(len(equations.states))
+    )
+
+
+def _draws(
+    member: Equations, terms: list, pairs: int, rng: np.random.Generator
+) -> Float[np.ndarray, "draw state+estimate"]:
+    """The last state, the coefficients of all the `terms`, and the constants."""
+    assert member.covariance is not None and member.ends is not None
+    own, states = member.terms(), len(member.states)
+    mean = np.r_[list(own.values()), list(member.constants.values()), member.ends[0]]
+    draws = mean + _deviations(
+        np.pad(member.covariance, (0, len(mean) - len(member.covariance))), member.freedom, pairs, rng
+    )
+    if member.bounds is not None:
+        draws[:, :-states] = draws[:, :-states].clip(*member.bounds.T)
+    coefficients = np.zeros((len(draws), len(terms)))
+    coefficients[:, [terms.index(term) for term in own]] = draws[:, : len(own)]
+    return np.c_[draws[:, -states:], coefficients, draws[:, len(own) : -states]]
+
+
+def _deviations(
+    covariance: np.ndarray, freedom: float, pairs: int, rng: np.random.Generator
+) -> Float[np.ndarray, "draw estimate"]:
     """From Student's t. What the data cannot identify does not change them, so it stays at its estimate."""
     spread = np.sqrt(np.abs(covariance.diagonal()))
     free = np.isfinite(spread) & (spread > 0)
     correlation = covariance[np.ix_(free, free)] / spread[free] / spread[free, None]
     variances, directions = np.linalg.eigh(np.nan_to_num(correlation, posinf=0, neginf=0))
-    rng = np.random.default_rng(seed)
-    normal = rng.standard_normal((DRAWS // 2, free.sum()))
+    normal = rng.standard_normal((pairs, free.sum()))
     if np.isfinite(freedom):
-        normal /= np.sqrt(rng.chisquare(max(freedom, 1), (DRAWS // 2, 1)) / max(freedom, 1))
-    deviations = np.zeros((DRAWS // 2, len(spread)))
+        normal /= np.sqrt(rng.chisquare(max(freedom, 1), (pairs, 1)) / max(freedom, 1))
+    deviations = np.zeros((pairs, len(spread)))
     deviations[:, free] = normal * np.sqrt(variances.clip(0)) @ directions.T * spread[free]
     return np.r_[deviations, -deviations]
 
 
-def _with_estimates_as_states(equations: Equations) -> Field:
-    """The same system, with each coefficient and constant as a state that never changes: a draw is then a start."""
-    rows, columns = np.nonzero(equations.coefficients)
-    states, terms, constants = len(equations.states), len(rows), len(equations.constants)
-    names = equations.states + tuple(f"\0{k}" for k in range(terms)) + tuple(equations.constants)
-    before, after = np.split(equations.exponents[columns], [states], axis=1)
-    coefficients = np.zeros((len(names), terms))
-    coefficients[rows, np.arange(terms)] = 1
-    exponents = np.hstack([before, np.eye(terms, terms + constants, dtype=int), after])
-    kept = (
-        np.eye(len(names), len(names) + after.shape[1], dtype=int)[states:]
-        if equations.transition.carry
-        else exponents[:0]
-    )
-    coefficients = np.c_[coefficients, equations.transition.carry * kept[:, : len(names)].T]
-    features, time = equations.features, equations.time
-    return NumpyField(
-        Model(names, np.r_[exponents, kept], coefficients, equations.inputs, features=features, time=time)
-    )
+def _with_estimates_as_states(model: Model, terms: list[tuple[str, tuple[int, ...]]]) -> Field:
+    """The field of these terms, with each coefficient and constant as a state that never changes.
+
+    A draw is then a start, and all the draws are one batch.
+    """
+    states, count = len(model.states), len(terms)
+    names = model.states + tuple(f"\0{k}" for k in range(count)) + tuple(model.constants)
+    powers = np.array([exponents for _, exponents in terms], dtype=int).reshape(count, len(model.variables))
+    exponents = np.c_[powers[:, :states], np.eye(count, len(names) - states, dtype=int), powers[:, states:]]
+    coefficients = np.eye(len(names))[:, [model.states.index(state) for state, _ in terms]]
+    if model.transition.carry:  # each is its own next value
+        exponents = np.r_[exponents, np.eye(len(names), exponents.shape[1], dtype=int)[states:]]
+        coefficients = np.c_[coefficients, np.eye(len(names))[:, states:]]
+    return NumpyField(Model(names, exponents, coefficients, model.inputs, features=model.features, time=model.time))

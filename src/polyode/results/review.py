@@ -41,10 +41,14 @@ def review(equations: Equations, data: Trajectories) -> Equations:
 
 def with_ladder(equations: Equations, fitted: Score, rungs: Sequence[Equations], data: Trajectories) -> Equations:
     """Adds the simulation error, from its score `fitted`, and the alternatives by size, of which `equations` is one."""
-    chosen = replace(equations, simulation_error=fitted.error, alternatives=())
+    chosen = replace(equations, simulation_error=fitted.error, alternatives=(), ensemble=())
     others = [
-        replace(review(rung, data), simulation_error=score(rung, data, fitted).error)
+        replace(review(rung, data), probability=equations.probability, simulation_error=score(rung, data, fitted).error)
         for rung in rungs
         if rung.terms().keys() != equations.terms().keys()
     ]
-    return replace(chosen, alternatives=tuple(sorted([chosen, *others], key=lambda rung: (rung.size, -rung.evidence))))
+    return replace(
+        chosen,
+        ensemble=equations.ensemble,
+        alternatives=tuple(sorted([chosen, *others], key=lambda rung: (rung.size, -rung.evidence))),
+    )

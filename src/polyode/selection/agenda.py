@@ -1,84 +1,88 @@
-"""Which starts a search makes, in what order, and which it can spare."""
+"""Which starts a search makes, in what order, which it can spare, and how much work it may do."""
 
+from dataclasses import replace
+
+from polyode.inference.estimation import follows
 from polyode.inference.gauss_newton import Fit
 from polyode.inference.noise import FLOOR
 from polyode.inference.problem import Problem
-from polyode.inference.settling import follows
+from polyode.inference.work import nominal_seconds
 from polyode.selection.criterion import signal_to_noise
-from polyode.selection.neighbourhood import WORKING_SET
-from polyode.selection.starts import LONG
-from polyode.selection.state import Incumbent, Task
+from polyode.selection.state import STARTS, Incumbent, Task
 
-FIRST_DEGREE = 3  # most known models are at most cubic
 LAST_START = 5  # above this degree, a search is only widened
-REACH = 2  # degrees searched above the highest in use, since odd or even powers may be missing
-DENSE_COLUMNS = 110  # a dense fit of more costs more than it finds
-CLEAR = 0.07  # with noise above this share of the spread, a wrong model can also leave white residuals
-PRECISE = 3e3  # a short model this sharp leaves only a solver's error, white or not
-FEW = 60  # among so few measurements even a wrong model leaves white residuals, and starts are cheap
-CONFIRMATIONS = 2  # further starts that must lead to the same model before the rest are spared
 
 
 def search_agenda(problem: Problem) -> tuple[Task, ...]:
     """Starts in order of promise, each followed by a look at higher degrees."""
-    terms, top = problem.terms, int(problem.terms.unknowns.degree.max(initial=0))
-    starts = _starts(problem, top, plain=False)
+    terms, top = problem.terms, int(problem.terms.unknowns.degree.max())
+    starts, low = _starts(problem, top, plain=False), min(top, int(problem.tuning.first_degree))
+    if top > low and not terms.unknowns.open_degree:  # the user expects that degree
+        starts.insert(1, Task("sparse start", top))
     if terms.featured.any() and not terms.featured.all():
         # Features mimic powers closely, and among so many a polynomial model is easily missed.
-        starts[1:1] = _starts(problem, min(top, FIRST_DEGREE), plain=True)[:4]
-    if (problem.smooth.level > CLEAR * problem.spread).any():
+        starts[1:1] = _starts(problem, low, plain=True)[:4]
+    if (problem.smooth.level > problem.tuning.faint * problem.spread).any():
         # The smoother takes coarsely sampled dynamics for noise, and no search leads back from there.
-        starts += [start._replace(interpolating=True) for start in _starts(problem, min(top, FIRST_DEGREE), False)[:4]]
+        starts[2:2] = [replace(start, interpolating=True) for start in _starts(problem, low, plain=False)[:4]]
     starts.append(Task("empty start", starts[0].number))
-    return tuple(task for start in starts for task in (start, Task("widen", top)))
+    return tuple(replace(task, priority=STARTS) for start in starts for task in (start, Task("widen", top)))
 
 
 def _starts(problem: Problem, top: int, plain: bool) -> list[Task]:
-    sizes = [len(problem.terms.up_to(degree, plain)) for degree in range(min(top, LAST_START) + 1)]
-    first = min(top, FIRST_DEGREE)
-    while first > 2 and sizes[first] > WORKING_SET:
+    tuning, sizes = problem.tuning, [len(problem.terms.up_to(k, plain)) for k in range(min(top, LAST_START) + 1)]
+    first = min(len(sizes) - 1, int(tuning.first_degree))
+    while first > 2 and sizes[first] > tuning.working_set:
         first -= 1
     usual, starts = list(range(max(first - 1, 1), first + 1)) or [0], []
     for degrees in [usual, *([k] for k in range(1, len(sizes)) if k not in usual)]:
         starts += [Task("sparse start", k, plain) for k in reversed(degrees)]
-        starts += [Task("dense start", k, plain) for k in degrees if sizes[k] <= min(DENSE_COLUMNS, problem.count)]
+        starts += [
+            Task("dense start", k, plain) for k in degrees if sizes[k] <= min(tuning.dense_columns, problem.count)
+        ]
     return starts
+
+
+def budget(problem: Problem) -> float:
+    """The work that a search may do: a fixed amount, and that of some passes over the table with all candidates."""
+    columns = min(len(problem.terms.monomial), problem.tuning.working_set) + len(problem.model.constants)
+    values, states = len(problem.samples.t) * len(problem.model.states), len(problem.model.states)
+    return problem.tuning.budget * (1 + 3 * nominal_seconds(0, values * columns * (40 + states + columns / 5)))
 
 
 def worth_starting(problem: Problem, best: Incumbent, start: Task) -> bool:
     """Whether this start might still beat the best model so far."""
-    degree = start.number
-    if start.interpolating:
-        return not is_explained(problem, best.fit) and best.fit.noise.total.max() > problem.interpolant.level.min()
-    precise = signal_to_noise(problem, best.fit.noise) > PRECISE and len(best.fit.active) <= LONG * len(problem.spread)
-    if precise and not best.rivalled:
+    tuning, fit, degree = problem.tuning, best.fit, start.number
+    short = len(fit.active) <= tuning.long * len(problem.model.states)
+    if short and signal_to_noise(problem, fit.noise) > tuning.precise and not best.rivalled:
         return False
-    if not (is_white(best.fit) and follows(problem, best.fit.noise)) or problem.count < FEW:
+    confirmed = best.confirmations >= tuning.confirmations
+    if start.interpolating and not is_faint(problem, fit):
+        return True  # whatever the other starts agree on: they all took the same variation for noise
+    if not (is_white(fit) and follows(problem, fit.noise)) or problem.count < tuning.few:
         # Sparse starts can agree on one mistake, so a small dense one is always made.
-        spared = start.kind != "dense start" or degree >= FIRST_DEGREE
-        confirmed = spared and _is_faint(problem, best.fit) and best.confirmations >= CONFIRMATIONS
-        return not confirmed and degree <= reach(problem, best.fit)
-    used = problem.terms.degree(best.fit.active)
-    settled = (is_explained(problem, best.fit) and not best.rivalled) or best.confirmations >= CONFIRMATIONS
-    return not settled and min(used, 2) <= degree <= max(used, FIRST_DEGREE)
+        spared = start.kind != "dense start" or degree >= tuning.first_degree
+        return not (spared and confirmed and is_faint(problem, fit)) and degree <= reach(problem, fit)
+    used = problem.terms.degree(fit.active)
+    settled = confirmed or (is_explained(problem, fit) and not best.rivalled)
+    return not settled and min(used, 2) <= degree <= max(used, tuning.first_degree)
 
 
 def reach(problem: Problem, fit: Fit) -> int:
     """The highest degree worth searching from this fit."""
-    unknowns = problem.terms.unknowns
-    if not unknowns.open_degree:
-        return int(unknowns.degree.max(initial=0))
-    return max(problem.terms.degree(fit.active) + REACH, FIRST_DEGREE)
+    if not problem.terms.unknowns.open_degree:
+        return int(problem.terms.unknowns.degree.max())
+    return int(max(problem.terms.degree(fit.active) + problem.tuning.reach, problem.tuning.first_degree))
 
 
 def is_white(fit: Fit) -> bool:
     """Whether the residuals are white noise, or rounding error."""
-    return fit.noise.deterministic or fit.noise.total.max() < 30 * FLOOR
+    return fit.noise.white or fit.noise.total.max() < 30 * FLOOR
 
 
 def is_explained(problem: Problem, fit: Fit) -> bool:
-    return is_white(fit) and _is_faint(problem, fit)
+    return is_white(fit) and is_faint(problem, fit)
 
 
-def _is_faint(problem: Problem, fit: Fit) -> bool:
-    return bool((fit.noise.total < CLEAR * problem.spread)[problem.measured].all())
+def is_faint(problem: Problem, fit: Fit) -> bool:
+    return bool((fit.noise.total < problem.tuning.faint * problem.spread)[problem.measured].all())

@@ -10,16 +10,19 @@ from torch import Tensor
 
 from polyode.inference.gauss_newton import Fit, Linearisation
 from polyode.inference.noise import NoiseModel
-from polyode.inference.posterior import covariance_root, last_state, outlier_rows, run_limits, unanchored_root
+from polyode.inference.posterior import Gaussian, covariance_root, outlier_rows, run_limits
 from polyode.inference.problem import Problem
-from polyode.results import equations as result
-from polyode.results.equations import Equations
-from polyode.selection.doubts import doubts_of, probabilities
+from polyode.results.equations import Equations, Noise
+from polyode.results.findings import noise_findings
+from polyode.selection.averaging import posterior
+from polyode.selection.doubts import doubts_of, explained_shares
 from polyode.selection.ladder import rungs
 from polyode.selection.loop import computing
-from polyode.selection.state import FitState, Totals
+from polyode.selection.neighbourhood import Neighbourhood
+from polyode.selection.state import FitState, Incumbent, Totals
 
 INVOLVED = 0.02  # an estimate is lost along a flat direction that moves it by this share of what it moves the most
+NO_OUTLIERS = np.zeros((0, 2), dtype=int)
 
 
 def in_user_units(problem: Problem, coefficients: Float[Tensor, "state monomial"] | np.ndarray) -> Equations:
@@ -32,22 +35,35 @@ def in_user_units(problem: Problem, coefficients: Float[Tensor, "state monomial"
 
 def current(problem: Problem, state: FitState) -> Equations | None:
     """The leading model so far, without its uncertainty."""
-    return None if state.leader is None else _bare(problem, state.leader, state.totals)
+    return _presented(problem, _bare(problem, state.leader), state.leader, state.totals) if state.leader else None
 
 
 def conclude(problem: Problem, state: FitState) -> Equations:
     """The chosen model, with intervals, the probability of each term, the noise and the doubts."""
     assert state.best is not None
+    best, totals = state.best, state.totals
     with computing():
-        point = Linearisation.at(problem, state.best.fit)
-        equations = _with_uncertainty(point, state.best.criterion.inflation, state.totals)
-        noise = _noise(
-            problem,
-            state.best.stochastic or point.fit.noise,
-            state.totals.outliers if state.totals else outlier_rows(problem, point.fit),
+        point = Linearisation.at(problem, best.fit)
+        found = posterior(point, best, _of_all_shards(problem, best, totals) if totals else None)
+        equations = _presented(problem, _averaged(problem, best.fit, found.chosen), best.fit, totals)
+        probability, explained = found.probabilities(problem), explained_shares(problem, best).max()
+        if explained < problem.tuning.explained and problem.terms.searched:  # no term is surer than its model
+            probability = np.minimum(probability, explained)
+        outliers = totals.outliers if totals else outlier_rows(problem, best.fit)
+        noise = _noise(problem, best.memory or best.fit.noise, outliers)
+        # A flawed model's errors are not noise, and the objective "segments" takes all error for process noise.
+        real = not (best.flaw or best.memory) and problem.method.objective == "latent"
+        found_noise = (
+            noise if real else replace(noise, process_noise=np.zeros(0), process_growth=None, correlation_time=None)
         )
-        equations = replace(equations, probability=probabilities(problem, state.best), noise=noise)
-        return replace(equations, doubts=doubts_of(problem, state.best, equations))
+        equations = replace(
+            equations,
+            probability=probability,
+            noise=noise,
+            findings=tuple(noise_findings(found_noise, problem.model.states, problem.data)),
+            ensemble=tuple(_member(problem, weight, gaussian) for weight, gaussian in found.members),
+        )
+        return replace(equations, doubts=doubts_of(problem, state, equations, found))
 
 
 def ladder(problem: Problem, state: FitState) -> list[Equations]:
@@ -55,76 +71,128 @@ def ladder(problem: Problem, state: FitState) -> list[Equations]:
     assert state.best is not None
     if not problem.terms.searched:
         return []
+    criterion, found = state.best.criterion, []
     with computing():
-        probability = probabilities(problem, state.best)
-        return [
-            replace(
-                _with_uncertainty(point, state.best.criterion.inflation), evidence=evidence, probability=probability
+        for point, evidence in rungs(problem, state.best):
+            gaussian = Neighbourhood.of(point, point.fit.active, criterion).gaussian(
+                point.fit.subset, criterion.inflation
             )
-            for point, evidence in rungs(problem, state.best)
-        ]
+            equations = _presented(problem, _averaged(problem, point.fit, [(1.0, gaussian)]), point.fit, None)
+            found.append(replace(equations, evidence=evidence))
+    return found
 
 
-def _bare(problem: Problem, fit: Fit, totals: Totals | None) -> Equations:
-    terms, units = problem.terms, problem.units
-    limits = totals.limits if totals else run_limits(problem, fit)
-    starts, ends = (side * units.states if np.isfinite(side).all() else None for side in limits)
-    equations = in_user_units(problem, terms.coefficients(fit.active, fit.theta))
-    # A constant is dropped, or rather put into its feature, if no term of this model holds it.
-    used = [
-        equations.monomial(int(j)) for j in np.flatnonzero(equations.coefficients.any(axis=0)) if equations.constants
-    ]
-    held = {symbol.name for symbol in sympy.Tuple(*used, *terms.unknowns.formulas.values()).free_symbols}
-    values = {name: float(value) for name, value in terms.constants(fit.theta).items()}
-    idle = {sympy.Symbol(name): sympy.Float(value) for name, value in values.items() if name not in held}
-    features = tuple(feature.xreplace(idle) for feature in equations.features)
-    constants = {name: value for name, value in values.items() if name in held}
-    return replace(equations, features=features, constants=constants, starts=starts, ends=ends)
+def _of_all_shards(problem: Problem, best: Incumbent, totals: Totals) -> Gaussian:
+    fit, inflation = best.fit, best.criterion.inflation
+    design = totals.triangle[:, problem.terms.places(fit.active, totals.columns)]
+    last = totals.limits[1, 0], np.zeros((len(totals.last_covariance), len(fit.theta))), totals.last_covariance
+    freedom = max(totals.count / inflation - len(fit.theta), 1)
+    return Gaussian(fit.active, fit.theta, *covariance_root(design, fit.theta, inflation), *last, fit.noise, freedom)
 
 
-def _with_uncertainty(point: Linearisation, inflation: float, totals: Totals | None = None) -> Equations:
-    problem, fit = point.problem, point.fit
-    terms, units, equations = problem.terms, problem.units, _bare(problem, fit, totals)
-    freedom = max((totals.count if totals else problem.count) / inflation - len(fit.theta), 1)
-    if totals:
-        triangle, variance = totals.triangle[:, terms.places(fit.active, totals.columns)], inflation
-        slope, last = np.zeros((len(units.states), len(fit.theta))), totals.last_covariance
-    else:
-        squares = point.predicted()
-        scale = 1.0 if problem.absolute else squares / max(problem.count - len(fit.theta), 1)
-        triangle, variance = point.reduction.triangle[:, :-1], inflation * scale
-        slope, last = last_state(point)
-        last = last * scale
-    anchored = problem.samples.unobserved_start is not None and not totals and not problem.model.rate_of
-    root, flat = unanchored_root(point, variance) if anchored else covariance_root(triangle, fit.theta, variance)
+def _bare(problem: Problem, fit: Fit | Gaussian) -> Equations:
+    constants = {name: float(value) for name, value in problem.terms.constants(fit.theta).items()}
+    return replace(in_user_units(problem, problem.terms.coefficients(fit.active, fit.theta)), constants=constants)
 
-    # Every estimate's slope in θ: the terms, the constants, the last state.
+
+def _slopes(problem: Problem, fit: Fit | Gaussian, equations: Equations) -> Float[np.ndarray, "estimate parameter"]:
+    """Of the terms and the constants, in θ."""
     places = np.argwhere(equations.coefficients)
-    slopes = terms.slopes(fit.active, fit.theta, places) * terms.unit[tuple(places.T)][:, None]
-    kept = [k for k, name in enumerate(problem.model.constants, len(fit.active)) if name in equations.constants]
-    slopes = np.r_[slopes, np.eye(len(fit.theta))[kept]]
-    spread = np.r_[slopes, slope * units.states[:, None]] @ root
-    covariance = spread @ spread.T + block_diag(
-        np.zeros((len(slopes),) * 2), last * np.outer(units.states, units.states)
+    slopes = problem.terms.slopes(fit.active, fit.theta, places) * problem.terms.unit[tuple(places.T)][:, None]
+    return np.r_[slopes, np.eye(len(fit.theta))[len(fit.active) :]]
+
+
+def _covariance(problem: Problem, slopes: np.ndarray, gaussian: Gaussian) -> Float[np.ndarray, "estimate estimate"]:
+    """Of the terms, the constants and the last state."""
+    units = problem.units.states
+    spread = np.r_[slopes, gaussian.last_slope * units[:, None]] @ gaussian.root
+    return spread @ spread.T + block_diag(
+        np.zeros((len(slopes),) * 2), gaussian.last_covariance * np.outer(units, units)
     )
-    values = np.abs(np.r_[equations.coefficients[tuple(places.T)], list(equations.constants.values())])
-    moved = np.abs(slopes @ flat) / np.where(values > 0, values, 1)[:, None]
-    most = (np.abs(flat) / np.where(fit.theta != 0, np.abs(fit.theta), 1)[:, None]).max(axis=0, initial=0)
+
+
+def _averaged(problem: Problem, fit: Fit, gaussians: list[tuple[float, Gaussian]]) -> Equations:
+    """The fit's equations, with the second moments about them of a mixture for the same terms."""
+    equations, own, terms = _bare(problem, fit), gaussians[0][1], problem.terms
+    slopes, weights = _slopes(problem, fit, equations), [weight for weight, _ in gaussians]
+    moments = []
+    for _, gaussian in gaussians:
+        shift = np.r_[slopes @ (gaussian.theta - own.theta), (gaussian.last - own.last) * problem.units.states]
+        moments.append(_covariance(problem, slopes, gaussian) + np.outer(shift, shift))
+    covariance = np.average(moments, axis=0, weights=weights)
+    values = np.abs(np.r_[list(equations.terms().values()), list(equations.constants.values())])
+    moved = np.abs(slopes @ own.flat) / np.where(values > 0, values, 1)[:, None]
+    most = (np.abs(own.flat) / np.where(fit.theta != 0, np.abs(fit.theta), 1)[:, None]).max(axis=0, initial=0)
     lost = np.flatnonzero((moved > INVOLVED * most).any(axis=1))
     covariance[lost, lost] = np.inf
 
     reactions = {}
     if terms.unknowns.reactions:
-        rates = np.c_[fit.theta, np.linalg.norm(root, axis=1)][: len(fit.active)] * terms.theta_unit[fit.active, None]
-        reactions = {terms.unknowns.reactions[c]: (k, std) for c, (k, std) in zip(fit.active, rates.tolist()) if k}
-    freedom = np.inf if problem.absolute else freedom
-    return replace(equations, covariance=covariance, freedom=freedom, reactions=reactions)
+        variances = [np.square(g.root).sum(axis=1) + (g.theta - own.theta) ** 2 for _, g in gaussians]
+        rates = np.c_[fit.theta, np.sqrt(np.average(variances, axis=0, weights=weights))][: len(fit.active)]
+        rates = (rates * terms.theta_unit[fit.active, None]).tolist()
+        reactions = {terms.unknowns.reactions[c]: (k, std) for c, (k, std) in zip(fit.active, rates) if k}
+    freedom = np.inf if problem.absolute else own.freedom
+    bounds = _bounds(problem, fit, equations)
+    return replace(equations, covariance=covariance, freedom=freedom, reactions=reactions, bounds=bounds)
 
 
-def _noise(problem: Problem, noise: NoiseModel, outliers: np.ndarray) -> result.Noise:
+def _bounds(problem: Problem, fit: Fit | Gaussian, equations: Equations) -> Float[np.ndarray, "estimate 2"] | None:
+    """An estimate keeps its sign if it only grows with parameters that keep theirs."""
+    signs = problem.terms.signs(fit.active)
+    if not signs.any():
+        return None
+    slopes = _slopes(problem, fit, equations)
+    values = np.r_[list(equations.terms().values()), list(equations.constants.values())]
+    side = np.where(values == 0, np.sign(slopes @ signs), np.sign(values))
+    signed = ((slopes * signs * side[:, None] > 0) | (slopes == 0)).all(axis=1) & slopes.any(axis=1)
+    return np.c_[np.where(signed & (side > 0), 0, -np.inf), np.where(signed & (side < 0), 0, np.inf)]
+
+
+def _member(problem: Problem, weight: float, gaussian: Gaussian) -> Equations:
+    """One Gaussian of the posterior, on the monomials that it uses."""
+    equations = _bare(problem, gaussian)
+    used = equations.coefficients.any(axis=0)
+    return replace(
+        equations,
+        exponents=equations.exponents[used],
+        coefficients=equations.coefficients[:, used],
+        covariance=_covariance(problem, _slopes(problem, gaussian, equations), gaussian),
+        bounds=_bounds(problem, gaussian, equations),
+        freedom=np.inf if problem.absolute else gaussian.freedom,
+        ends=gaussian.last[None] * problem.units.states,
+        noise=_noise(problem, gaussian.noise, NO_OUTLIERS) if problem.method.objective == "latent" else None,
+        evidence=float(np.log(weight)),
+    )
+
+
+def _presented(problem: Problem, equations: Equations, fit: Fit, totals: Totals | None) -> Equations:
+    """With each run's first and last state, and without the constants of features that the model does not use."""
+    limits = totals.limits if totals else run_limits(problem, fit)
+    starts, ends = (side * problem.units.states if np.isfinite(side).all() else None for side in limits)
+    idle = [name for name, users in problem.terms.users_of_constants.items() if not users[fit.active].any()]
+    if not idle:
+        return replace(equations, starts=starts, ends=ends)
+    values = {sympy.Symbol(name): sympy.Float(equations.constants[name]) for name in idle}
+    gone = [equations.size + list(equations.constants).index(name) for name in idle]
+    covariance, bounds = equations.covariance, equations.bounds
+    return replace(
+        equations,
+        features=tuple(feature.xreplace(values) for feature in equations.features),
+        constants={name: value for name, value in equations.constants.items() if name not in idle},
+        covariance=None if covariance is None else np.delete(np.delete(covariance, gone, 0), gone, 1),
+        bounds=None if bounds is None else np.delete(bounds, gone, 0),
+        starts=starts,
+        ends=ends,
+    )
+
+
+def _noise(problem: Problem, noise: NoiseModel, outliers: np.ndarray) -> Noise:
     units, own = problem.units, problem.measured
     opens = np.cumsum([0, *(len(t) for t in problem.data.times)])
     trajectory = np.searchsorted(opens, outliers[:, 0], side="right") - 1
-    process_noise = noise.process_noise * units.states / np.sqrt(units.time)
     places = np.c_[trajectory, outliers[:, 0] - opens[trajectory], outliers[:, 1]]
-    return result.Noise((noise.level * units.states)[own], noise.growth[own], process_noise[own], places)
+    ratio = noise.process_noise / noise.scatter[: len(units.states)] / np.sqrt(units.time)
+    steady, growing = ratio * noise.level[: len(ratio)] * units.states, ratio * noise.growth[: len(ratio)]
+    persistence = None if noise.correlation is None else (units.time / -np.log(noise.correlation))[own]
+    return Noise((noise.level * units.states)[own], noise.growth[own], steady, places, persistence, units.time, growing)

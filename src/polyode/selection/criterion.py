@@ -12,21 +12,18 @@ from polyode.inference.gauss_newton import Fit
 from polyode.inference.noise import NoiseModel
 from polyode.inference.problem import Problem
 from polyode.solvers.least_squares import least_squares, projected
-from polyode.solvers.subsets.moves import Scoring, Selection
+from polyode.solvers.subsets.moves import Scoring, Selection, Subset
 from polyode.terms.scaled import Columns
 
-EFFECT = 0.01  # a term that belongs is expected to move a state by at least about this share of its spread
-# For having any term at all and, where the degree is open, for reaching the higher ones: odds of 20 to 1, or 7 to 1.
-DEGREE_PENALTIES = {0: 6.0, 3: 6.0, 4: 4.0, 5: 4.0}
-SMALL_LIBRARY = 10  # monomials up to degree 2. Equations on more variables are no longer, so each term is less likely
-FEWEST = 20  # however alike the residuals are, they count as this many independent ones
-FEWEST_PER_TERM = 4  # and as this many for each term of the model, or for each state if those are more
 REQUIRED = 1e7  # the penalty of lacking a required term: more than any fit can gain
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """score = deviance / inflation + the penalty of the model's terms. Scores compare under one criterion."""
+    """score = deviance / inflation + the penalty on the model's terms. Scores compare under one criterion.
+
+    The penalty is the Occam factor of Laplace's approximation under Zellner's g-prior, with the log prior of the terms.
+    """
 
     per_term: float
     inflation: float = 1.0
@@ -35,13 +32,18 @@ class Criterion:
     @classmethod
     def of(cls, problem: Problem, fit: Fit, inflation: float = 1.0) -> "Criterion":
         """A term's penalty is its Occam factor: log n as in BIC, and more when the noise is far below any real term."""
-        noise = fit.noise
-        most = problem.count / max(FEWEST, FEWEST_PER_TERM * max(len(fit.theta), len(noise.level)))
+        noise, tuning = fit.noise, problem.tuning
+        most = problem.count / max(
+            tuning.fewest_independent, tuning.fewest_per_term * max(len(fit.theta), len(noise.level)), 1
+        )
         inflation = max(min(inflation, most), 1.0)
         return cls(np.log(problem.count + 1) + np.log1p(signal_to_noise(problem, noise) ** 2), inflation)
 
     def score(self, problem: Problem, fit: Fit) -> float:
-        return float(self.discounted(problem, fit.deviance)) + self.penalty(problem, fit.active)
+        return self.score_of(problem, fit.subset, fit.deviance)
+
+    def score_of(self, problem: Problem, subset: Subset, deviance: float) -> float:
+        return float(self.discounted(problem, deviance)) + self.penalty(problem, np.array(subset, dtype=int))
 
     def discounted(self, problem: Problem, deviance: np.ndarray | float) -> np.ndarray | float:
         if self.floor > -np.inf:
@@ -59,18 +61,24 @@ class Criterion:
         its degree, and rises with the degree. Each term then pays for naming its equation or reaction.
         """
         terms, unknowns, exponents = problem.terms, problem.terms.unknowns, problem.model.exponents
+        tuning = problem.tuning
         monomials, first = np.unique(terms.monomial[columns], return_index=True)
         order = unknowns.degree[columns[first]]
         groups = [terms.monomial[columns, None] == monomials, *(np.isin(columns, g) for g in unknowns.required)]
-        by_group = np.r_[2 * np.log(terms.peers[order]) + order, np.full(len(unknowns.required), -REQUIRED)]
-        steps = DEGREE_PENALTIES if unknowns.open_degree else {0: DEGREE_PENALTIES[0]}
+        by_group = np.r_[
+            2 * np.log(terms.peers[order]) + order + _offset_penalty(problem, exponents[monomials]),
+            np.full(len(unknowns.required), -REQUIRED),
+        ]
+        steps = {0: tuning.any_term_penalty}
+        if unknowns.open_degree:
+            steps |= {3: tuning.cubic_penalty, 4: tuning.higher_penalty, 5: tuning.higher_penalty}
         groups.append(exponents[terms.monomial[columns]].sum(axis=1, keepdims=True) >= list(steps))
         by_group = np.r_[by_group, list(steps.values())]
-        for users in terms.users_of_constants:  # a constant inside a feature is one more parameter
+        for users in terms.users_of_constants.values():  # a constant inside a feature is one more parameter
             groups.append(users[columns])
             by_group = np.r_[by_group, self.per_term]
         by_column = self.per_term + 2 * np.log(terms.sharers[terms.monomial[columns]])
-        by_column += 2 * np.log(max(terms.peers[:3].sum() / SMALL_LIBRARY, 1))
+        by_column += 2 * np.log(max(terms.peers[:3].sum() / tuning.small_library, 1))
         if unknowns.reactions:  # of reactions that fit alike, the one that moves fewer molecules
             by_column += 0.1 * np.abs(np.abs(unknowns.direction[columns]).sum(axis=1) - 2)
         # k terms leave n - k degrees of freedom, so each further one gains n / (n - k) times its due by chance.
@@ -88,6 +96,16 @@ class Criterion:
         )
 
 
+def _offset_penalty(problem: Problem, exponents: np.ndarray) -> Float[np.ndarray, " monomial"]:
+    """A product with a state that barely changes, such as a temperature in kelvin, mimics the same term without it.
+
+    On a scale with another zero that product would be several terms, so the simpler term is the likelier.
+    """
+    ratios = problem.offsets / problem.tuning.offset
+    powers = exponents[:, : len(ratios)]
+    return powers @ np.log1p(ratios**2) * (1 - 1 / np.maximum(exponents.sum(axis=1), 1))
+
+
 def selection_of(problem: Problem, design: np.ndarray, target: np.ndarray, scoring: Scoring) -> Selection:
     """The choice among the candidates, once the constants, whose columns come last, have explained what they can."""
     held = np.arange(design.shape[1]) >= len(scoring.by_column)
@@ -96,7 +114,7 @@ def selection_of(problem: Problem, design: np.ndarray, target: np.ndarray, scori
 
 def signal_to_noise(problem: Problem, noise: NoiseModel) -> float:
     """How many times the noise a real term's effect is, at the least."""
-    return EFFECT * float(np.exp(np.log(problem.spread / noise.total)[problem.measured].mean()))
+    return problem.tuning.effect * float(np.exp(np.log(problem.spread / noise.total)[problem.measured].mean()))
 
 
 def inflation_of(problem: Problem, reduction: Reduction) -> float:
@@ -110,21 +128,22 @@ def inflation_of(problem: Problem, reduction: Reduction) -> float:
     size = np.linalg.norm(design, axis=0) + 1e-300
     _, singular, axes = np.linalg.svd(design / size, full_matrices=False)
     kept = singular > 1e-10
-    basis = reduction.residuals[:, :, :-1] @ samples.tensor((axes[kept] / size).T / singular[kept])
-    rest = reduction.residuals @ samples.tensor(np.append(least_squares(design, -target), 1.0))
-    scores = (basis * rest[:, :, None]).sum(1)
-    by_node = samples.sum_by_node(scores[: len(samples.y)])
-    by_node[1:] += scores[len(samples.y) :]
-    variance = float(rest.square().sum()) / max(problem.count - kept.sum(), 1)
+    steps = np.c_[
+        np.pad((axes[kept] / size).T / singular[kept], ((0, 1), (0, 0))), np.append(least_squares(design, -target), 1.0)
+    ]
+    measured, dynamic = reduction.residuals(samples.tensor(steps))  # an orthonormal basis, and then the residuals
+    scores = [(part[:, :, :-1] * part[:, :, -1:]).sum(1) for part in (measured, dynamic)]
+    squares = float(measured[:, :, -1].square().sum() + dynamic[:, :, -1].square().sum())
+    by_node, variance = samples.sum_by_node(scores[0]) + scores[1], squares / max(problem.count - kept.sum(), 1)
     return _long_run_variance(by_node) / (variance + 1e-300)
 
 
-def redundancy(problem: Problem, rigid: Fit, stochastic: Fit) -> float:
-    """The inflation of a rigid fit's residuals, from how much better they are predicted with process noise.
+def redundancy(problem: Problem, white: Fit, with_memory: Fit) -> float:
+    """The inflation of a white fit's residuals, from how much better noise with memory predicts them.
 
     For a first-order autoregression the gain in deviance is -log(1 - ρ²) a sample, and the inflation (1 + ρ)/(1 - ρ).
     """
-    rho = np.sqrt(-np.expm1(-max(rigid.deviance - stochastic.deviance, 0) / problem.count))
+    rho = np.sqrt(-np.expm1(-max(white.deviance - with_memory.deviance, 0) / problem.count))
     return float((1 + rho) / (1 - rho + 1e-300))
 
 

@@ -1,46 +1,50 @@
-"""What the data do not settle, as probabilities and in plain words."""
+"""What the data do not settle. Each doubt says what was seen, how large it is, and the likeliest remedy."""
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from polyode.inference.problem import Problem
 from polyode.results.equations import Doubt, Equations
+from polyode.results.findings import place_of
 from polyode.results.notation import PLAIN
-from polyode.selection.state import Incumbent
-from polyode.solvers.subsets.moves import Subset
-from polyode.solvers.subsets.search import NEAR
+from polyode.selection.averaging import Posterior, terms_of
+from polyode.selection.state import FitState, Incumbent
 
-SURE = 0.9  # a chosen term less probable than this is in doubt
-POSSIBLE = 0.3  # and so is the absence of one more probable than this
-SYSTEMATIC = 2.0  # residuals inflated less than this pass for noise
-VISIBLE = 0.01  # a systematic miss of this share of the spread shows in a plot
-SERIES = 1e-5  # a smaller one still counts, down to this, if the model's highest terms suggest a truncated series
+SYSTEMATIC = 2.0  # under the objective "segments", residuals inflated less than this pass for noise
+SERIES = 1e-5  # a miss down to this share of the spread counts, if the model's highest terms suggest a truncated series
 APART = 5.0  # standard deviations between two values of a constant that are not one solution
-ALL_NOISE = 0.6  # a noise level above this share of a state's spread leaves no signal to speak of
 NAMED = 4  # terms in one message
+FLAWS = {  # by the kind of pattern: what is seen in the errors, and the remedy
+    "past": ("follow a pattern in time", "A state or an input may be missing (for an oscillating signal, try order=2)"),
+    "state": ("depend on the state", "A term may be missing that is of a higher degree, or is no polynomial"),
+    "input": ("follow the inputs' past", "An input may act through a state that was not measured"),
+    "run": ("differ from run to run", "A constant may differ between the runs"),
+    "jumps": ("are mostly in a few steps", "Something may act at those times that is not among the inputs"),
+}
 
 
-def probabilities(problem: Problem, best: Incumbent) -> Float[np.ndarray, "state monomial"]:
-    """That each term belongs: the posterior mass of the models that have it, among those the search met."""
-    if not problem.terms.searched:
-        return (problem.terms.coefficients(best.fit.active, best.fit.theta) != 0).astype(float)
-    own = best.ranked[best.fit.subset]
-    # The chosen model beat every rival that was refitted, so a better linear score is no better than a tie.
-    odds = {subset: np.exp(min(own - score, 0) / 2) for subset, score in best.ranked.items() if score < own + 2 * NEAR}
-    return np.average([_terms(problem, subset) for subset in odds], axis=0, weights=list(odds.values()))
-
-
-def doubts_of(problem: Problem, best: Incumbent, equations: Equations) -> tuple[Doubt, ...]:
+def doubts_of(problem: Problem, state: FitState, equations: Equations, posterior: Posterior) -> tuple[Doubt, ...]:
+    assert state.best is not None
+    best = state.best
+    rivals = (
+        _rivals(problem, best, equations, posterior),
+        _aliases(problem, best, equations),
+        _second_solution(best, equations),
+    )
     messages = {
-        "unexplained": _no_terms(equations)
-        or _unexplained(problem, best, equations)
-        or _unresolved(problem, best, equations),
-        "rivals": " ".join(
-            filter(None, (say(problem, best, equations) for say in (_rivals, _aliases, _second_solution)))
-        ),
+        "unexplained": _no_terms(equations) or _explains_little(problem, best, equations) or _flaw(problem, best),
+        "rivals": " ".join(filter(None, rivals)),
         "unidentified": _unidentified(equations),
+        "noise": _short_memory(problem, best),
+        "outliers": _outliers(problem, equations),
+        "unfinished": _unfinished(state),
     }
     return tuple(Doubt(kind, message) for kind, message in messages.items() if message)
+
+
+def explained_shares(problem: Problem, best: Incumbent) -> np.ndarray:
+    """Of each column's variance, that the model predicts one step ahead."""
+    return 1 - (best.fit.noise.total / problem.spread)[problem.measured].clip(max=1) ** 2
 
 
 def _no_terms(equations: Equations) -> str:
@@ -52,46 +56,100 @@ def _no_terms(equations: Equations) -> str:
     )
 
 
-def _unexplained(problem: Problem, best: Incumbent, equations: Equations) -> str:
-    noise, own = best.fit.noise, problem.measured
-    if (
-        problem.method.objective == "segments"
-    ):  # its noise is all process noise, and only correlation marks the model's error
-        miss = (noise.total / problem.spread)[own].max()
-    else:
-        miss = (noise.total / problem.spread)[own].max() if noise.deterministic else np.inf
-    degrees = problem.model.exponents.sum(axis=1)
-    used = degrees[equations.coefficients.any(axis=0)].max(initial=0)
-    given = not problem.terms.searched
-    limit = SERIES if used >= min(degrees.max(), 4) and not given else VISIBLE
-    if miss < np.inf and (best.criterion.inflation < SYSTEMATIC or miss < limit):
+def _explains_little(problem: Problem, best: Incumbent, equations: Equations) -> str:
+    shares = explained_shares(problem, best)
+    if shares.min() >= problem.tuning.explained:
         return ""
-    if miss == np.inf and (noise.process_noise / problem.spread).max() < SERIES:
-        return ""
-    how = "strays from them" if miss == np.inf else f"misses them systematically, by {100 * miss:.2g}% of their spread"
-    if given:
-        return f"The given model does not explain the data: it {how}. A term, a state or an input may be missing."
+    name = PLAIN.name(problem.data.names[shares.argmin()])
+    causes = ["the runs may differ"] * (len(problem.data) > 1) + ["an input or a state may be missing"]
     return (
-        f"No polynomial model explains the data: the best one {how}. A state or an input may be missing "
-        "(for an oscillating signal, try order=2), the degree may be too low, or a term may not be polynomial."
+        f"The model explains only {shares.min():.0%} of the variance of {name}. If it changes faster than the "
+        f"sampling, sample more often. Otherwise {', or '.join(causes)}."
     )
 
 
-def _unresolved(problem: Problem, best: Incumbent, equations: Equations) -> str:
-    """A state that is all noise, beside others that are not, may only be too fast for the sampling."""
-    idle = problem.measured & ~equations.coefficients.any(axis=1) & (best.fit.noise.total > ALL_NOISE * problem.spread)
-    if not idle.any():
+def _flaw(problem: Problem, best: Incumbent) -> str:
+    misses, given = (best.fit.noise.total / problem.spread)[problem.measured], not problem.terms.searched
+    if best.flaw:
+        kind, column = best.flaw.kind, min(best.flaw.column, len(misses) - 1)
+    elif best.memory or (problem.method.objective == "segments" and best.criterion.inflation > SYSTEMATIC):
+        kind, column = "past", int(misses.argmax())
+    else:
         return ""
-    names = ", ".join(PLAIN.name(state) for state, still in zip(equations.states, idle) if still)
-    return f"No dynamics can be told from noise in {names}. If it changes faster than the sampling, sample more often."
+    degree = problem.terms.degree(best.fit.active)
+    series = not given and degree >= min(problem.terms.unknowns.degree.max(), 4)
+    drifts = not best.fit.noise.deterministic and problem.method.objective == "latent"
+    long = len(best.fit.active) > problem.tuning.long * len(misses)  # a solver's error leaves a short model
+    if misses.max() < (SERIES if series or drifts or long else problem.tuning.visible):
+        return ""
+    column = column if misses[column] > misses.max() / 3 else int(misses.argmax())
+    seen, remedy = FLAWS[kind]
+    remedy = FLAWS["state"][1] if series and misses.max() < problem.tuning.visible else remedy
+    return (
+        f"The {'given model' if given else 'best model'} misses {PLAIN.name(problem.data.names[column])} by "
+        f"{100 * misses[column]:.2g}% of its spread{' in each step' * drifts}, and its errors {seen}. {remedy}."
+    )
+
+
+def _short_memory(problem: Problem, best: Incumbent) -> str:
+    noise, rows = best.fit.noise, problem.samples.longest
+    if noise.white or best.flaw or rows >= problem.tuning.short or problem.method.objective != "latent":
+        return ""
+    miss = (noise.total / problem.spread)[problem.measured].max()
+    return "" if miss < SERIES else (
+        f"The errors, of {100 * miss:.2g}% of the spread, persist from row to row. In runs of {rows} rows, noise with "
+        "memory cannot be told from a missing term or state. Longer runs would tell."
+    )  # fmt: skip
+
+
+def _outliers(problem: Problem, equations: Equations) -> str:
+    """A lone wild value inside a run is a slip. One at its end, or several together, may be real."""
+    assert equations.noise is not None
+    outliers, data = equations.noise.outliers, problem.data
+    for run, row, column in outliers.tolist():
+        rows = np.flatnonzero(np.isfinite(data.values[run][:, column]))
+        same = np.searchsorted(rows, outliers[(outliers[:, 0] == run) & (outliers[:, 2] == column), 1])
+        place = np.searchsorted(rows, row)
+        at_end, crowded = data.times[run][row] in data.times[run][rows[[0, -1]]], (np.abs(same - place) <= 1).sum() > 1
+        if at_end or crowded or len(same) > max(1, len(rows) / 5):
+            where = "at the end of its run" if at_end else "one of several together"
+            return (
+                f"{place_of(data, run, row, column)} was set aside as an outlier, but it is {where}, and may be real. "
+                "Check it, and if it is, the model lacks what caused it; outliers=False keeps every value."
+            )
+    return ""
+
+
+def _unfinished(state: FitState) -> str:
+    if not state.cut_short:
+        return ""
+    return (
+        "The search used up its budget of work, so this is only the best model that it met. "
+        "A lower degree, fewer columns or prior knowledge would narrow it."
+    )
+
+
+def _rivals(problem: Problem, best: Incumbent, equations: Equations, posterior: Posterior) -> str:
+    if not problem.terms.searched:
+        return ""
+    chosen, probability, tuning = equations.coefficients != 0, posterior.probabilities(problem), problem.tuning
+    weak, likely = chosen & (probability < tuning.sure), ~chosen & (probability > tuning.possible)
+    if not (weak.any() or likely.any()):
+        return ""
+    others = ~chosen & (probability >= min(tuning.possible, max(probability[~chosen].max(initial=0), 0.05)))
+    parts = [f"{_named(equations, weak)} may not belong"] if weak.any() else []
+    parts += [f"{_named(equations, others)} may be missing"] if others.any() else []
+    return (
+        f"Several models fit about equally well, and this one has a probability of "
+        f"{posterior.models.get(best.fit.subset, 0):.2f}: {', and '.join(parts)}. The ladder of alternatives shows "
+        "them, and a run from another start would help to tell them apart."
+    )
 
 
 def _aliases(problem: Problem, best: Incumbent, equations: Equations) -> str:
     """Where the data lie on a curve or surface, a term can be traded for others with no loss at all."""
-    if not best.aliased:
-        return ""
-    own, other = _terms(problem, best.fit.subset), _terms(problem, best.aliased)
-    if not (own & ~other).any():
+    own, other = terms_of(problem, best.fit.subset), terms_of(problem, best.aliased)
+    if not (best.aliased and (own & ~other).any()):
         return ""
     return (
         f"Several models fit equally well along these data, where {_named(equations, own & ~other)} can be traded for "
@@ -100,19 +158,7 @@ def _aliases(problem: Problem, best: Incumbent, equations: Equations) -> str:
     )
 
 
-def _rivals(problem: Problem, best: Incumbent, equations: Equations) -> str:
-    assert equations.probability is not None
-    chosen, probability = equations.coefficients != 0, equations.probability
-    weak, likely = chosen & (probability < SURE), ~chosen & (probability > POSSIBLE)
-    if not (weak.any() or likely.any()):
-        return ""
-    others = ~chosen & (probability >= min(POSSIBLE, max(probability[~chosen].max(initial=0), 0.05)))
-    parts = [f"{_named(equations, weak)} may not belong"] * int(weak.any())
-    parts += [f"{_named(equations, others)} may be missing"] * int(others.any())
-    return f"Several models fit about equally well: {', and '.join(parts)}. The ladder of alternatives shows them."
-
-
-def _second_solution(problem: Problem, best: Incumbent, equations: Equations) -> str:
+def _second_solution(best: Incumbent, equations: Equations) -> str:
     """Another start may have found other constants that fit as well, as when two rates in series are swapped."""
     for theta in [] if best.equals is None else best.equals:
         stds, own = equations.stds()[equations.size :], best.fit.theta
@@ -136,20 +182,11 @@ def _unidentified(equations: Equations) -> str:
     )
 
 
-def _terms(problem: Problem, subset: Subset) -> Bool[np.ndarray, "state monomial"]:
-    terms, active = problem.terms, list(subset)
-    present = terms.offset != 0
-    for place in terms.formulas:
-        present[place] = True
-    np.logical_or.at(present.T, terms.monomial[active], terms.direction[active] != 0)
-    return present
-
-
 def _named(equations: Equations, terms: Bool[np.ndarray, "state monomial"]) -> str:
     places, variables = np.argwhere(terms), equations.variables
     names = [
         f"{PLAIN.monomial(variables, equations.exponents[j].tolist()) or 'a constant'} in "
-        f"{PLAIN.derivative(equations.states[i], equations.time)}"
+        f"{equations.transition.left_side(PLAIN, equations.states[i], equations.time)}"
         for i, j in places[:NAMED]
     ]
     names += [f"{len(places) - NAMED} more"] * (len(places) > NAMED)

@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from polyode.inference.problem import Problem
+from polyode.inference.work import Stopped
 from polyode.selection.agenda import search_agenda
-from polyode.selection.state import FitState, Task
+from polyode.selection.state import CLOSING, FitState, Task
 from polyode.selection.tasks import search
 from polyode.selection.tasks.constants import fit_constants
 from polyode.selection.tasks.finish import finish
@@ -40,9 +41,10 @@ TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
 
 def begin(problem: Problem, coefficients: Float[Tensor, "state monomial"] | None = None) -> FitState:
     """`coefficients` are a trained network's, scaled: the search then begins by pruning them."""
-    closing = [Task("finish")]
+    closing = [Task("finish", priority=CLOSING)]
     if len(problem.shards) > 1:
-        closing += [*(Task("accumulate", shard) for shard in range(len(problem.shards))), Task("combine")]
+        closing += [Task("accumulate", shard, priority=CLOSING) for shard in range(len(problem.shards))]
+        closing.append(Task("combine", priority=CLOSING))
     if not problem.terms.searched:
         return FitState((Task("constants"), *closing))
     agenda, dense = (*search_agenda(problem), *closing), Task("coefficients", int(problem.terms.unknowns.degree.max()))
@@ -54,15 +56,21 @@ def begin(problem: Problem, coefficients: Float[Tensor, "state monomial"] | None
     return FitState(agenda)
 
 
-def advance(problem: Problem, state: FitState) -> FitState:
-    """Tasks that turn out to have nothing to do are passed over."""
-    with computing():
-        while state.agenda:
-            task, rest = state.agenda[0], replace(state, agenda=state.agenda[1:], steps=state.steps + 1)
-            state = TASKS[task.kind](problem, rest, task)
-            if state is not rest:
-                break
-    return replace(state, kept=None) if state.done else state
+def advance(problem: Problem, state: FitState, stop: Callable[[], bool] | None = None) -> FitState:
+    """Tasks that turn out to have nothing to do are passed over. Once `stop()` is true, a task is left undone."""
+    problem.meter.work, problem.meter.stop = state.work, stop
+    try:
+        with computing():
+            while state.agenda:
+                task, rest = state.agenda[0], replace(state, agenda=state.agenda[1:], steps=state.steps + 1)
+                state = TASKS[task.kind](problem, rest, task)
+                if state is not rest:
+                    break
+    except Stopped:
+        return state
+    finally:
+        problem.meter.stop = None
+    return replace(state, work=problem.meter.work, kept=None if state.done else state.kept)
 
 
 def run(problem: Problem) -> FitState:

@@ -7,22 +7,21 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float, Int
 
+from polyode.inference.elimination import Reduction
 from polyode.inference.gauss_newton import Linearisation, descend
 from polyode.inference.noise import misfit
+from polyode.inference.posterior import Gaussian, covariance_root, last_state, root_with_free_starts
 from polyode.inference.settling import settle
 from polyode.selection.criterion import Criterion, inflation_of, selection_of
 from polyode.selection.regression import Regression
 from polyode.solvers.least_squares import least_squares
 from polyode.solvers.subsets.moves import Selection, Subset
 from polyode.solvers.subsets.search import NEAR, best_subsets
-from polyode.terms.scaled import Columns
+from polyode.terms.scaled import Columns, Theta
 
 Refits = dict[Subset, tuple[float, Linearisation]]  # each model's score, and its fit in full
 
-WORKING_SET = 300  # more candidates than this are screened equation by equation first
-REFITS = 4  # in one round
 LINEAR_PRECISION = 1e-7  # of the linear problem; whatever fits this well deserves a refit
-MARGIN = 6.0  # the linear problem misjudges a close rival's score by up to about this
 
 
 @dataclass(frozen=True)
@@ -31,33 +30,41 @@ class Neighbourhood:
 
     point: Linearisation
     columns: Columns
-    design: Float[np.ndarray, "row column"]
-    target: Float[np.ndarray, " row"]
+    reduction: Reduction
     criterion: Criterion
     budget: float = np.inf
 
     @classmethod
-    def of(
-        cls, point: Linearisation, candidates: Columns, criterion: Criterion | None = None, tempered: bool = False
-    ) -> "Neighbourhood":
-        """On these candidates and the point's own. Residuals are `tempered` if they are not white."""
-        problem, fit = point.problem, point.fit
+    def of(cls, point: Linearisation, candidates: Columns, criterion: Criterion | None = None) -> "Neighbourhood":
+        """On these candidates and the point's own. By default, under the point's own criterion."""
+        problem, fit, most = point.problem, point.fit, int(min(point.problem.tuning.working_set, 10**6))
         columns = np.union1d(candidates, fit.active)
-        if len(columns) > max(WORKING_SET, len(fit.active)):
-            room = max(WORKING_SET * 2 // 3 - len(fit.active), WORKING_SET // 3)
-            columns = Regression.along(problem, fit.x, columns, fit.theta[len(fit.active) :]).shortlist(
-                fit.active, room
-            )
+        if len(columns) > max(most, len(fit.active)):
+            regression = Regression.along(problem, fit.x, columns, fit.theta[len(fit.active) :])
+            columns = regression.shortlist(fit.active, max(most * 2 // 3 - len(fit.active), most // 3))
         reduction = point.reduced(columns) if len(columns) > len(fit.active) else point.reduction
         if not np.isfinite(reduction.logdet):  # some candidate overflows
             columns, reduction = fit.active, point.reduction
-        design = reduction.triangle[:, :-1]
-        target = design[:, problem.terms.places(fit.active, columns)] @ fit.theta - reduction.triangle[:, -1]
         if criterion is None:
             roomy = reduction if 3 * len(columns) < problem.count else point.reduction
-            inflation = inflation_of(problem, roomy) if tempered or not fit.noise.deterministic else 1.0
-            criterion = Criterion.of(problem, fit, inflation)
-        return cls(point, columns, design, target, criterion)
+            criterion = Criterion.of(problem, fit, 1.0 if fit.noise.white else inflation_of(problem, roomy))
+        return cls(point, columns, reduction, criterion)
+
+    @property
+    def design(self) -> Float[np.ndarray, "row parameter"]:
+        return self.reduction.triangle[:, :-1]
+
+    @cached_property
+    def target(self) -> Float[np.ndarray, " row"]:
+        return (
+            self.design @ self.spread_out(self.point.fit.active, self.point.fit.theta) - self.reduction.triangle[:, -1]
+        )
+
+    def spread_out(self, active: Columns, theta: Theta) -> Float[np.ndarray, " parameter"]:
+        """One model's parameters, with a zero for each other column."""
+        whole = np.zeros(self.design.shape[1])
+        whole[self.point.problem.terms.places(active, self.columns)] = theta
+        return whole
 
     @cached_property
     def score(self) -> float:
@@ -89,37 +96,77 @@ class Neighbourhood:
         point, own = self.point, tuple(self.places(self.point.fit.active).tolist())
         dense = len(own) == len(self.columns) or bool(point.fit.ridge)
         scores = best_subsets(self.selection, [own] * (len(own) <= len(self.target)), climb=dense, size=size)
+        point.problem.meter.count(25 * len(scores), len(scores) * self.design.size * (len(own) + 1) / 4)
         names = self.columns.tolist()
         return {tuple(names[j] for j in s): scores[s] for s in sorted(scores, key=scores.__getitem__)}
 
-    def proposal(self, subset: Subset) -> Linearisation:
-        """The model as the linear problem has it, under the present noise."""
-        problem, fit, active = self.point.problem, self.point.fit, np.array(subset, dtype=int)
-        design = self.design[:, problem.terms.places(active, self.columns)]
+    def with_one_more(self, candidates: Columns) -> dict[Subset, float]:
+        """The scores of the point's model with each of these candidates added."""
+        own = self.point.fit.subset
+        scores = self.selection.moves([tuple(self.places(own).tolist())])[1][0, -1, :-1]
+        wanted = np.isin(self.columns, candidates) & np.isfinite(scores)
+        return {tuple(sorted([*own, c])): score for c, score in zip(self.columns[wanted].tolist(), scores[wanted])}
+
+    def solved(self, subset: Subset) -> tuple[Columns, Theta]:
+        """A model's parameters, as the linear problem has them."""
+        terms, fit, active = self.point.problem.terms, self.point.fit, np.array(subset, dtype=int)
+        design = self.design[:, terms.places(active, self.columns)]
         start = np.r_[np.zeros(len(active)), fit.theta[len(fit.active) :]]  # a constant with no effect stays as it is
-        theta = start + least_squares(design, self.target - design @ start, 0.0, problem.terms.signs(active), -start)
-        point = Linearisation.at(problem, replace(fit, active=active, theta=theta, ridge=0.0), self.point.weights)
+        return active, start + least_squares(design, self.target - design @ start, 0.0, terms.signs(active), -start)
+
+    def proposal(self, subset: Subset) -> Linearisation:
+        """That model, under the present noise."""
+        active, theta = self.solved(subset)
+        fit = replace(self.point.fit, active=active, theta=theta, ridge=0.0)
+        point = Linearisation.at(self.point.problem, fit, self.point.weights)
         return point.restepped() if point.cost == np.inf else point
+
+    @cached_property
+    def last_state(self) -> tuple[int, np.ndarray, np.ndarray]:
+        return last_state(self.point)
+
+    def gaussian(self, subset: Subset, inflation: float) -> Gaussian:
+        """Laplace's approximation to a model's posterior, on the linear problem."""
+        point, problem, active = self.point, self.point.problem, np.array(subset, dtype=int)
+        places, known = problem.terms.places(active, self.columns), np.isin(point.fit.active, active)
+        theta = np.r_[np.zeros(len(active)), point.fit.theta[len(known) :]]
+        theta[np.searchsorted(active, point.fit.active[known])] = point.fit.theta[: len(known)][known]
+        design = self.design[:, places]
+        if subset == point.fit.subset and problem.samples.unobserved_start is not None and not problem.model.rate_of:
+            root, flat = root_with_free_starts(point, 1.0)
+        else:
+            root, flat = covariance_root(design, theta if subset == point.fit.subset else self.solved(subset)[1], 1.0)
+        theta = theta + root @ np.linalg.lstsq(design @ root, self.target - design @ theta)[0]
+        theta = np.where(theta * problem.terms.signs(active) < 0, 0.0, theta)
+        step = np.append(self.spread_out(active, theta) - self.spread_out(point.fit.active, point.fit.theta), 1.0)
+        squares = np.square(self.reduction.triangle @ step).sum()
+        scale = 1.0 if problem.absolute else squares / max(problem.count - len(theta), 1)
+        node, present, covariance = self.last_state
+        shifts = self.reduction.shifts[node].cpu().numpy() * present[:, None]
+        last = point.fit.x[node].cpu().numpy() * present + shifts @ step, shifts[:, places], covariance * scale
+        noise, freedom = point.fit.noise.times(np.sqrt(scale)), max(problem.count / inflation - len(theta), 1)
+        return Gaussian(active, theta, root * np.sqrt(scale * inflation), flat, *last, noise, freedom)
 
     def refit(self, subset: Subset, score: float = np.inf) -> Linearisation:
         """The model in full, with its own noise if under the present one it comes near `score`."""
-        point = self.proposal(subset)
-        hopeless = (score + MARGIN - self.criterion.penalty(point.problem, point.fit.active)) * self.criterion.inflation
-        point = descend(point, 12, hopeless=hopeless + 4 * MARGIN)
+        point, margin = self.proposal(subset), self.point.problem.tuning.margin
+        hopeless = (score + margin - self.criterion.penalty(point.problem, point.fit.active)) * self.criterion.inflation
+        point = descend(point, 12, hopeless=hopeless + 4 * margin)
         return settle(point) if point.result.deviance < hopeless else point
 
     def refit_rivals(self, ranked: dict[Subset, float], passed: Collection[Subset]) -> Refits:
         """Scores and refits of the subsets that might beat the point, up to the first that does."""
         problem, own = self.point.problem, set(self.point.fit.active.tolist())
+        margin = problem.tuning.margin
         refits: Refits = {}
         for subset, predicted in ranked.items():
-            if predicted > self.score + MARGIN or len(refits) == REFITS:
+            if predicted > self.score + margin or len(refits) >= problem.tuning.refits:
                 break
             if subset in passed or (predicted > self.score - 1e-3 and own <= set(subset)):
                 continue  # a small addition is judged well as it is
             refit = self.refit(subset, self.score)
             refits[subset] = self.criterion.score(problem, refit.result), refit
-            if refits[subset][0] < min(self.score, predicted + MARGIN):
+            if refits[subset][0] < min(self.score, predicted + margin):
                 break
         return refits
 

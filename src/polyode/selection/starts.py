@@ -11,17 +11,16 @@ from polyode.inference.smoothing import Smooth
 from polyode.selection.regression import Regression
 from polyode.terms.scaled import Columns, Theta
 
-TRUSTED = (60, 20, 8)  # the regression's errors are not independent; a long or unstable model lowers the trust
-LONG = 5  # terms an equation; more are likely to be large ones that cancel, and the search can add what is missing
+DISTRUST = (1, 3, 8)  # the trust in the regression is divided by these, while its model is long or blows up
 DAMPINGS = (1e-8, 1e-5, 1e-2, 1.0)  # of a dense regression; the one whose segments end nearest the data is used
 
 
 def sparse_start(problem: Problem, columns: Columns, smooth: Smooth) -> Linearisation:
     """A few terms in each equation, with no prior on their size: rates may span many decades."""
     regression = _regression(problem, columns, smooth)
-    for trusted in TRUSTED:
-        active, theta = regression.sparse(trusted)
-        short = len(active) <= LONG * len(problem.units.states) or trusted == TRUSTED[-1]
+    for distrust in DISTRUST:
+        active, theta = regression.sparse(problem.tuning.trusted / distrust)
+        short = len(active) <= problem.tuning.long * len(problem.units.states) or distrust == DISTRUST[-1]
         if short and (point := _point(regression, smooth, active, theta)).cost < np.inf:
             break
     return point
@@ -55,10 +54,10 @@ def empty_start(problem: Problem) -> Linearisation:
 
 
 def _regression(problem: Problem, columns: Columns, smooth: Smooth) -> Regression:
-    return Regression.along(problem, problem.samples.tensor(smooth.x), columns, guess(problem, 0))
+    return Regression.along(problem, problem.states_along(smooth), columns, guess(problem, 0))
 
 
 def _point(regression: Regression, smooth: Smooth, active: Columns, theta: Theta, ridge: float = 0.0) -> Linearisation:
     problem = regression.problem
     noise = first_noise(problem, regression.process_noise(active, theta) + FLOOR, smooth)
-    return Linearisation.fresh(problem, active, theta, problem.samples.tensor(smooth.x), noise, ridge)
+    return Linearisation.fresh(problem, active, theta, problem.states_along(smooth), noise, ridge)

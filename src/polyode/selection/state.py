@@ -1,7 +1,7 @@
 """All that changes during a fit, as a value that a checkpoint can hold."""
 
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,23 +9,30 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from polyode.inference.gauss_newton import Fit, Linearisation
+from polyode.inference.innovations import Pattern
 from polyode.inference.noise import NoiseModel
 from polyode.inference.problem import Problem
 from polyode.inference.stepping import Stepping
 from polyode.selection.criterion import Criterion
 from polyode.solvers.subsets.moves import Subset
 
+# Priorities in the queue. A search that gains quickly goes on; one that gains slowly waits for the other starts.
+NOW, STARTS, SLOW, CLOSING = 0.0, 1.0, 2.0, 4.0
 
-class Task(NamedTuple):
+
+@dataclass(frozen=True)
+class Task:
     kind: str
     number: int = 0  # a degree, or a count of the tasks of this kind before it
     plain: bool = False  # leave the features out
     interpolating: bool = False  # start from the interpolant, in place of the smoothed data
+    priority: float = NOW  # the lowest goes first
+    fit: Fit | None = None  # to go on from
 
 
 @dataclass(frozen=True)
 class Incumbent:
-    """A fit, with what the search found around it."""
+    """The best fit so far, with what the search found around it."""
 
     fit: Fit
     criterion: Criterion
@@ -35,7 +42,8 @@ class Incumbent:
     confirmations: int = 0  # other starts that led to it
     equals: Float[np.ndarray, "solution constant"] | None = None  # of a given model, from starts that fit as well
     aliased: Subset = ()  # a model that differs in form, and not along the data
-    stochastic: NoiseModel | None = None  # the noise with its process noise, if the fit was then made rigid
+    flaw: Pattern | None = None  # what the final model leaves unexplained
+    memory: NoiseModel | None = None  # the noise with its memory, if the flawed model was then refitted without
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,7 @@ class Totals:
     """What the shards of large data add up to, linearised at one model."""
 
     columns: Int[np.ndarray, " column"]
-    triangle: Float[np.ndarray, "row column+1"]  # R of the weighted design and target
+    triangle: Float[np.ndarray, "row parameter+1"]  # R of the weighted design and target
     count: int
     limits: Float[np.ndarray, "2 trajectory state"]  # the first and last states
     last_covariance: Float[np.ndarray, "state state"]  # of the first trajectory's last state
@@ -52,27 +60,34 @@ class Totals:
 
 @dataclass(frozen=True)
 class FitState:
-    agenda: tuple[Task, ...]
-    current: Fit | None = None  # what the search under way stands on
+    agenda: tuple[Task, ...]  # the queue, in order of priority
+    current: Fit | None = None  # the fit that was made last
     best: Incumbent | None = None
     tried: dict[Subset, float] = field(default_factory=dict)  # deviances of the models refitted in full
-    visited: tuple[Subset, ...] = ()  # the models that a search has stood on
+    visited: tuple[Subset, ...] = ()  # the models whose neighbours have been scored
     unpruned: Float[Tensor, "state monomial"] | None = None  # a trained network's scaled coefficients
     weights: Float[Tensor, " weight"] | None = None  # of a network that Gauss-Newton trains
     totals: Totals | None = None
     steps: int = 0
-    kept: Linearisation | None = (
-        None  # the last fit stood on, linearised; it only saves work, and no checkpoint holds it
-    )
+    work: float = 0.0
+    cut_short: bool = False  # the budget of work ran out
+    kept: Linearisation | None = None  # the current fit's; it only saves work, and no checkpoint holds it
+
+    def queued(self, task: Task) -> "FitState":
+        """With a task ahead of the others of its priority."""
+        return replace(self, agenda=tuple(sorted([task, *self.agenda], key=lambda each: each.priority)))
 
     def moved_to(self, point: Linearisation, then: Task) -> "FitState":
-        return replace(self, current=point.result, kept=point, agenda=(then, *self.agenda))
+        return replace(self, current=point.result, kept=point).queued(replace(then, fit=point.result))
 
     def linearised(self, problem: Problem, fit: Fit | None = None) -> Linearisation:
-        """By default, the current fit."""
-        fit = fit or self.current
+        """By default, the current fit. It is not counted as work, so that a resumed fit counts the same."""
+        fit, work = fit or self.current, problem.meter.work
         assert fit is not None
-        return self.kept if self.kept and self.kept.result is fit else Linearisation.at(problem, fit)
+        point = self.kept if self.kept and self.kept.result is fit else Linearisation.at(problem, fit)
+        point.reduction  # noqa: B018
+        problem.meter.work = work
+        return point
 
     @property
     def done(self) -> bool:
@@ -97,15 +112,14 @@ class FitState:
 
     def to_plain(self) -> dict[str, Any]:
         """Tensors and plain containers, which load with `weights_only=True`."""
-        return _plain(replace(self, agenda=tuple(map(tuple, self.agenda)), kept=None))  # type: ignore[arg-type]
+        return _plain(replace(self, kept=None))
 
     @staticmethod
     def from_plain(plain: dict[str, Any], device: torch.device | str = "cpu") -> "FitState":
-        state = _restored(plain, torch.device(device))
-        return replace(state, agenda=tuple(Task(*task) for task in state.agenda))
+        return _restored(plain, torch.device(device))
 
 
-_KINDS = {kind.__name__: kind for kind in (FitState, Incumbent, Totals, Fit, NoiseModel, Stepping, Criterion)}
+_KINDS = (FitState, Task, Incumbent, Totals, Fit, NoiseModel, Stepping, Criterion, Pattern)
 
 
 def _plain(value: Any) -> Any:
@@ -115,14 +129,19 @@ def _plain(value: Any) -> Any:
         return {"kind": "array", "values": torch.tensor(value)}
     if isinstance(value, dict):
         return {"kind": "scores", "items": [(subset, float(score)) for subset, score in value.items()]}
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
     return value.item() if isinstance(value, np.generic) else value
 
 
 def _restored(plain: Any, device: torch.device) -> Any:
+    if isinstance(plain, tuple):
+        return tuple(_restored(item, device) for item in plain)
     if not isinstance(plain, dict):
         return plain.to(device) if isinstance(plain, Tensor) else plain
     if plain["kind"] == "array":
         return plain["values"].cpu().numpy()
     if plain["kind"] == "scores":
         return dict(plain["items"])
-    return _KINDS[plain["kind"]](**{name: _restored(value, device) for name, value in plain["fields"].items()})
+    kind = next(kind for kind in _KINDS if kind.__name__ == plain["kind"])
+    return kind(**{name: _restored(value, device) for name, value in plain["fields"].items()})

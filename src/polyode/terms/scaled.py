@@ -50,11 +50,14 @@ class ScaledTerms:
         return bool(len(self.monomial))
 
     @cached_property
-    def users_of_constants(self) -> list[Bool[np.ndarray, " candidate"]]:
-        """For each constant that a candidate may bring into the model, the candidates that hold it."""
-        holds = [[v.has(sympy.Symbol(name)) for v in self.model.variables] for name in self.model.constants]
-        users = (self.model.exponents[self.monomial][:, variables].any(axis=1) for variables in holds)
-        return [each for each in users if each.any()]
+    def users_of_constants(self) -> dict[str, Bool[np.ndarray, " candidate"]]:
+        """For each constant that only a candidate can bring into the model, the candidates that hold it."""
+        known = [self.model.monomial(j) for j in {j for _, j in [*np.argwhere(self.offset).tolist(), *self.formulas]}]
+        held, users = sympy.Tuple(*known, *self.unknowns.formulas.values()).free_symbols, {}
+        for symbol in (symbol for symbol in map(sympy.Symbol, self.model.constants) if symbol not in held):
+            holds = [variable.has(symbol) for variable in self.model.variables]
+            users[symbol.name] = self.model.exponents[self.monomial][:, holds].any(axis=1)
+        return {name: each for name, each in users.items() if each.any()}
 
     def degree(self, active: Columns) -> int:
         return int(self.unknowns.degree[active].max(initial=0))

@@ -15,15 +15,14 @@ from polyode.selection.agenda import is_explained
 from polyode.selection.criterion import Criterion
 from polyode.selection.state import FitState, Incumbent, Task
 
-ATTEMPTS = 24
 CONFIRMATIONS = 4  # a minimum that this many further starts reach, and none beats, is taken for the lowest
 SAME = 2.0  # deviances this close are one minimum
 
 
 def fit_constants(problem: Problem, state: FitState, task: Task) -> FitState:
     attempt, theta = task.number, guess(problem, task.number)
-    process_noise = root_mean_square(problem.samples.rises(problem.smooth.x), FLOOR) * problem.has_process_noise
-    x, noise = problem.samples.tensor(problem.smooth.x), first_noise(problem, process_noise)
+    process_noise = root_mean_square(problem.samples.rises(problem.smooth.values), FLOOR) * problem.has_process_noise
+    x, noise = problem.states_along(problem.smooth), first_noise(problem, process_noise)
     point = Linearisation.fresh(problem, np.arange(0), theta, x, noise)
     for _ in range(0 if problem.measured.all() else 3):  # hidden states first follow the guess
         if point.cost < np.inf:
@@ -42,7 +41,7 @@ def fit_constants(problem: Problem, state: FitState, task: Task) -> FitState:
         best = replace(best, equals=equals, confirmations=best.confirmations + 1)
     # With hidden states, even a perfect fit may not be the only one.
     explained = best and problem.measured.all() and is_explained(problem, best.fit)
-    enough = explained or (best and best.confirmations >= CONFIRMATIONS) or attempt + 1 == ATTEMPTS
+    enough = explained or (best and best.confirmations >= CONFIRMATIONS) or attempt + 1 >= problem.tuning.attempts
     return replace(state, best=best, agenda=(*[Task(task.kind, attempt + 1)] * (not enough), *state.agenda))
 
 
@@ -53,7 +52,7 @@ def _gain(problem: Problem, new: Fit, old: Fit) -> float:
         and old.noise.deterministic
         and not problem.absolute
         and new.deviance < np.inf
-        and new.noise.resembles(old.noise, 1.1, problem.measured)
+        and np.abs(np.log(new.noise.scatter / old.noise.scatter)[problem.measured]).max() < 0.1
     ):
         return 2 * problem.count * float(np.log(old.noise.scatter / new.noise.scatter)[problem.measured].mean())
     return old.deviance - new.deviance

@@ -1,4 +1,4 @@
-"""The task that brings the chosen model to full precision."""
+"""The task that checks the chosen model, and brings it to full precision."""
 
 from dataclasses import replace
 
@@ -6,16 +6,15 @@ import numpy as np
 
 from polyode.errors import InputError
 from polyode.inference.gauss_newton import Linearisation
+from polyode.inference.innovations import strongest_pattern
 from polyode.inference.likelihood import most_likely
 from polyode.inference.noise import FLOOR
 from polyode.inference.problem import Problem
-from polyode.inference.settling import polish, without_process_noise
+from polyode.inference.settling import polish, without_memory
+from polyode.selection.agenda import is_faint
 from polyode.selection.criterion import Criterion, inflation_of, redundancy, signal_to_noise
 from polyode.selection.neighbourhood import Neighbourhood
 from polyode.selection.state import FitState, Incumbent, Task
-
-COMPUTED = 100.0  # data this sharp, with errors under 1e-4 of their spread, come from a solver and not an instrument
-WIDEST_FLOOR = 30.0  # times the residuals' size
 
 
 def finish(problem: Problem, state: FitState, task: Task) -> FitState:
@@ -25,37 +24,41 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
             "Check the equations and the fixed terms, or give prior.guesses for the constants."
         )
     best = state.best
-    point = state.linearised(problem, best.fit)
-    noise, latent = best.fit.noise, problem.method.objective == "latent"
-    if (
-        noise.deterministic
-        and signal_to_noise(problem, noise) > COMPUTED
-        and noise.total.max() > 10 * FLOOR
-        and not problem.absolute
-    ):
-        point, best = _pruned(point.under(replace(noise, no_process_noise=True)), best)
-    elif latent and not noise.deterministic:
-        if not (rigid := without_process_noise(point)):
-            return replace(state, best=replace(best, fit=most_likely(point).result))
-        point, best = _pruned(rigid, replace(best, stochastic=noise))
-    return replace(state, best=replace(best, fit=polish(point).result))
+    point, noise = state.linearised(problem, best.fit), best.fit.noise
+    if problem.method.objective != "latent" or noise.total.max() < 10 * FLOOR:
+        return replace(state, best=replace(best, fit=polish(point).result))
+    flaw = pattern if (pattern := strongest_pattern(point)).gain > problem.tuning.structure else None
+    # A true term leaves white residuals. An artefact of the solver that computed the data does not.
+    computed = signal_to_noise(problem, noise) > problem.tuning.computed and not problem.absolute
+    best = replace(best, flaw=flaw)
+    if noise.white:
+        if computed and flaw:
+            point, best = _pruned(point.under(replace(noise, keep_white=True)), best)
+    elif (plain := without_memory(point)) and (computed or flaw):
+        point, best = _pruned(plain, replace(best, memory=noise))
+    elif plain and is_faint(problem, plain.fit):
+        # The memory is slight beside the dynamics, so a term that only shows in it may be a flaw of the apparatus.
+        smaller, pruned = _pruned(plain, replace(best, memory=noise))
+        if smaller.fit.subset != point.fit.subset:
+            point, best = smaller, pruned
+    fitted = polish(point) if point.fit.noise.deterministic else most_likely(point)
+    return replace(state, best=replace(best, fit=fitted.result))
 
 
 def _pruned(point: Linearisation, best: Incumbent) -> tuple[Linearisation, Incumbent]:
-    """The fewest terms that matter beside the error that the model makes anyway.
+    """The fewest terms that matter beside the error that a flawed model makes anyway.
 
-    Where no model is exact, enough data make any small term significant. A solver's error in computed data is the
-    plainest case: so nothing counts below a floor, midway in decades between that error and a real term's effect.
-    No term is added, since a random walk passes for many.
+    Where no model is exact, enough data make any small term significant. So the evidence is discounted for the
+    residuals' correlation, and nothing counts below a floor, midway in decades between the error and a real term's
+    effect. No term is added, since a smooth error passes for many.
     """
     problem, fit = point.problem, point.result
-    inflation = (
-        max(inflation_of(problem, point.reduction), redundancy(problem, fit, best.fit)) if best.stochastic else 1.0
-    )
+    inflation = max(inflation_of(problem, point.reduction), redundancy(problem, fit, best.fit)) if best.memory else 1.0
     criterion, ranked, tried = Criterion.of(problem, fit, inflation), best.ranked, {fit.subset}
-    room = 0.0 if problem.absolute else min(signal_to_noise(problem, fit.noise), WIDEST_FLOOR**2) - 1
-    floor = fit.deviance + problem.count * np.log(room) if room > 0 else -np.inf
+    highest = fit.deviance + problem.count * np.log(max(problem.tuning.artefact, 1) ** 2)
     while problem.terms.searched:
+        room = 0.0 if problem.absolute else signal_to_noise(problem, point.fit.noise) - 1
+        floor = min(point.result.deviance + problem.count * np.log(room), highest) if room > 0 else -np.inf
         criterion = replace(Criterion.of(problem, point.fit, inflation), floor=floor)
         candidates = problem.terms.up_to(problem.terms.degree(point.fit.active))
         near = Neighbourhood.of(point, candidates, criterion).no_dearer()

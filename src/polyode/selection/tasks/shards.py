@@ -50,7 +50,7 @@ def accumulate(problem: Problem, state: FitState, task: Task) -> FitState:
         outliers=np.r_[totals.outliers, outlier_rows(shard, point.fit)],
     )
     if np.isfinite(limits[1, 0]).all():
-        totals = replace(totals, last_covariance=last_state(point)[1])
+        totals = replace(totals, last_covariance=last_state(point)[2])
     return replace(state, totals=totals)
 
 
@@ -58,12 +58,12 @@ def _along(shard: Problem, fit: Fit) -> Linearisation:
     """The states and the noise of another shard, under this fit's field."""
     loose = first_noise(shard, fit.noise.total / 3 * shard.has_process_noise)
     point = descend(
-        Linearisation.fresh(shard, fit.active, fit.theta, shard.samples.tensor(shard.smooth.x), loose).held(), 1
+        Linearisation.fresh(shard, fit.active, fit.theta, shard.states_along(shard.smooth), loose).held(), 1
     )
     if point.cost < np.inf:
         size = None if fit.noise.size is None else point.fit.x
         point = settle(
-            point.under(replace(fit.noise, size=size, excess=loose.excess, no_process_noise=fit.noise.deterministic)),
+            point.under(replace(fit.noise, size=size, excess=loose.excess, keep_white=fit.noise.keep_white)),
             rounds=2,
         )
     return point
@@ -75,12 +75,12 @@ def combine(problem: Problem, state: FitState, task: Task) -> FitState:
     best, totals = state.best, state.totals
     columns, design, target = totals.columns, totals.triangle[:, :-1], totals.triangle[:, -1]
     own, ranked = np.searchsorted(columns, best.fit.active), best.ranked
-    # A systematic error is the same in every shard, and interleaved shards see the same process noise.
+    # A systematic error is the same in every shard, and interleaved shards see the same memory of the noise.
     noise = best.fit.noise
-    alike = len(problem.shards) if noise.no_process_noise else 1 if noise.deterministic else problem.stride
+    alike = len(problem.shards) if noise.keep_white else 1 if noise.white else problem.stride
     per_term = best.criterion.per_term + np.log(totals.count / problem.count)
     criterion = replace(best.criterion, per_term=per_term, inflation=best.criterion.inflation * alike)
-    if problem.terms.searched and not noise.no_process_noise:  # more of such an error shows no more terms
+    if problem.terms.searched and not noise.keep_white:  # more of such an error shows no more terms
         scoring = criterion.scoring(problem, columns, lambda squares: squares, totals.count)
         scores = best_subsets(selection_of(problem, design, target, scoring), [tuple(own.tolist())])
         own = np.array(next(iter(scores)), dtype=int)

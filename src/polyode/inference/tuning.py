@@ -1,0 +1,75 @@
+"""The constants that steer a fit. Scores and penalties are in units of deviance: twice the natural log of odds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from math import inf
+from numbers import Real
+from typing import Any
+
+from polyode.data.names import unknown
+from polyode.errors import InputError
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """None needs changing for a fit. They are here so that an experiment can sweep them, or switch a rule off."""
+
+    # The prior on a model's terms.
+    effect: float = 0.01  # a term that belongs moves a state by about this share of its spread, or more
+    any_term_penalty: float = 6.0  # the data may be pure noise
+    cubic_penalty: float = 6.0  # most known models are quadratic. It applies, like the next, if the degree is open
+    higher_penalty: float = 4.0  # for the fourth degree, and again for the fifth
+    small_library: float = 10.0  # monomials up to degree 2. With more variables an equation is no longer
+    offset: float = 5.0  # a variable whose mean is this many times its spread is on a scale with an arbitrary zero
+    fewest_independent: float = 20.0  # however alike the residuals are, they count as this many independent ones
+    fewest_per_term: float = 4.0  # and as this many for each term
+
+    # The noise.
+    white: float = 1.7  # standard errors of autocorrelation, beyond which noise with memory is tried
+    fadings: float = 8.0  # times that a correlated error must fade in a run, or it is a misfit and no sensor's noise
+    most_growth: float = 0.4  # an error of more than this share of the value is a poor model's, not a measurement's
+    least_level: float = 0.03  # a measurement error is at least this share of the process noise
+    spike: float = 5.0  # a value this many local steps from its neighbours' median is left out of the first smoothing
+    astray: float = 0.4  # a solution that misses the data by this share of their spread no longer follows them
+    faint: float = 0.07  # above this share of the spread, noise can hide a wrong model, or be misread dynamics
+    memory_prior: float = 0.4  # the prior probability of correlated sensor noise or of process noise
+
+    # The search.
+    budget: float = 4.0  # of work, about in seconds for a small table. It grows with the table
+    first_degree: float = 3  # of the first starts
+    reach: float = 2  # degrees searched above the highest in use, since odd or even powers may be missing
+    trusted: float = 60.0  # samples' worth of trust in the regression that starts a search: its errors are correlated
+    long: float = 5.0  # terms an equation. More in a start are likely to be large ones that cancel
+    dense_columns: float = 110  # a start with every term, if there are no more than this
+    working_set: float = 300  # more candidates than this are first screened equation by equation
+    refits: float = 4  # of the proposals of one round
+    margin: float = 6.0  # the linear problem misjudges a close rival's score by up to about this
+    far: float = 60.0  # a score this much worse than the best is not made up by a better noise model alone
+    catch_up: float = 0.1  # a search that is far behind must expect to make up this share of its lag in one round
+    confirmations: float = 2  # further starts that must lead to the same model before the rest are spared
+    few: float = 60  # among fewer measurements a wrong model also leaves white residuals, so no start is spared
+    precise: float = 3e3  # a short model with this signal-to-noise ratio leaves only a solver's error
+    computed: float = 100.0  # data with this signal-to-noise ratio may come from a solver, and hold its artefacts
+    artefact: float = 30.0  # times such data's error, under which a term's effect may be an artefact
+    attempts: float = 24  # starts for a given model's constants, at most
+
+    # Doubts and bands.
+    sure: float = 0.9  # a chosen term that is less probable is in doubt
+    possible: float = 0.3  # and so is the absence of one that is more probable
+    structure: float = 10.0  # by this much a description with no structure must beat the model, to raise a doubt
+    visible: float = 0.01  # a systematic miss under this share of the spread raises none
+    explained: float = 0.6  # a model that explains less of a state's variance raises one
+    short: float = 40  # rows in a run, under which noise with memory cannot be told from a missing mechanism
+    unseen: float = 0.3  # the share of a band's draws that have one more simple term, which the data could hide
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not (isinstance(value, Real) and 0 <= float(value) <= inf):
+                raise InputError(f"tuning.{name} must be a number that is not negative.")
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any] | None) -> "Tuning":
+        names = [field.name for field in fields(cls)]
+        for name in set(given or ()) - set(names):
+            raise InputError(unknown("tuning constant", name, names))
+        return cls(**(given or {}))

@@ -1,0 +1,25 @@
+"""A fit's work is counted and not timed, so that its result does not depend on the machine or its load."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+class Stopped(Exception):
+    """The caller asked for the task under way to be abandoned."""
+
+
+@dataclass
+class Meter:
+    """Work is in seconds of a nominal processor: a fixed cost for each array operation, and one for each value."""
+
+    work: float = 0.0
+    stop: Callable[[], bool] | None = None
+
+    def count(self, operations: float, values: float) -> None:
+        self.work += nominal_seconds(operations, values)
+        if self.stop and self.stop():
+            raise Stopped
+
+
+def nominal_seconds(operations: float, values: float) -> float:
+    return 3e-6 * operations + 1e-9 * values

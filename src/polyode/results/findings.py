@@ -1,0 +1,31 @@
+"""What a fit inferred besides the equations, in plain words."""
+
+import numpy as np
+
+from polyode.data.trajectories import Trajectories
+from polyode.results.equations import Noise
+from polyode.results.notation import PLAIN
+
+
+def place_of(data: Trajectories, run: int, row: int, column: int) -> str:
+    """Of one value."""
+    where = f" in run {data.labels[run] if data.labels else run}" if len(data) > 1 else ""
+    return f"{PLAIN.name(data.names[column])} at {PLAIN.name(data.time_name)} = {data.times[run][row]:.10g}{where}"
+
+
+def noise_findings(noise: Noise, states: tuple[str, ...], data: Trajectories) -> list[str]:
+    findings, names = [], [PLAIN.name(name) for name in data.names]
+    if (parts := noise.process_parts(len(states))).any():
+        sizes = ", ".join(
+            f"{PLAIN.name(state)} by {f'{100 * share:.2g}% of its value' if share else f'{size:.2g}'}"
+            for state, size, share in zip(states, *parts)
+            if size
+        )
+        findings.append(f"Process noise: in one unit of time, chance moves {sizes} (standard deviations).")
+    if noise.correlation_time is not None and noise.correlation_time.any():
+        times = ", ".join(f"{name} for {time:.2g}" for name, time in zip(names, noise.correlation_time) if time)
+        findings.append(f"Correlated sensor noise: the errors persist, in units of time, in {times}.")
+    if len(noise.outliers):
+        places = (place_of(data, *place) for place in noise.outliers[np.lexsort(noise.outliers.T[::-1])].tolist())
+        findings.append(f"Set aside as outliers: {'; '.join(places)}.")
+    return findings
