@@ -42,7 +42,12 @@ def awkward_record(seed: int) -> Record:
     """
     rng = np.random.default_rng([seed, 1])
     states, degree = rng.choice([1, 2, 3], p=[0.1, 0.55, 0.35]), rng.choice([1, 2, 3], p=[0.15, 0.55, 0.3])
-    runs, rows, per_period, noise = rng.integers(1, 4), rng.integers(8, 41), rng.uniform(3, 10), 0.005 * 10 ** rng.random()
+    runs, rows, per_period, noise = (
+        rng.integers(1, 4),
+        rng.integers(8, 41),
+        rng.uniform(3, 10),
+        0.005 * 10 ** rng.random(),
+    )
     exponents, kind = monomial_exponents(states, degree), ("white", "correlated", "process")[seed % 3]
     while True:
         coefficients, dense = _system(exponents, [np.linspace(0, 8, 100)] * runs, rng)
@@ -77,7 +82,13 @@ def _system(exponents: np.ndarray, times: list[np.ndarray], rng: np.random.Gener
 
 
 def _stepped(
-    coefficients: np.ndarray, exponents: np.ndarray, x: np.ndarray, step: float, rows: int, kick: np.ndarray, rng: np.random.Generator
+    coefficients: np.ndarray,
+    exponents: np.ndarray,
+    x: np.ndarray,
+    step: float,
+    rows: int,
+    kick: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """(run, row, state), by the classical Runge-Kutta method with a Wiener increment after each substep."""
 
