@@ -28,6 +28,7 @@ class Signal:
     values: Float[np.ndarray, "time input"]
     interpolation: tuple[str, ...]
     function: Callable[[float], object] | None = None
+    guessed: tuple[int, ...] = ()  # the inputs whose rule the user left open
 
     def __call__(self, t: Float[np.ndarray, " point"]) -> Float[np.ndarray, "point input"]:
         """The inputs at any times. Outside the samples, the nearest one holds."""
@@ -129,7 +130,8 @@ def signals_of(
     rules = ["hold" if rule == "auto" and blank else rule for rule, blank in zip(rules, np.isnan(u).all(axis=0))]
     chosen = tuple(_choose_rule(column, run) if rule == "auto" else rule for rule, column in zip(rules, u.T))
     functions = functions or [None] * (len(bounds) - 1)
-    return tuple(Signal(t[a:b], u[a:b], chosen, f) for a, b, f in zip(bounds[:-1], bounds[1:], functions))
+    guessed = tuple(k for k, rule in enumerate(rules) if rule == "auto")
+    return tuple(Signal(t[a:b], u[a:b], chosen, f, guessed) for a, b, f in zip(bounds[:-1], bounds[1:], functions))
 
 
 def _choose_rule(u: Float[np.ndarray, " row"], run: Int[np.ndarray, " row"]) -> str:

@@ -110,6 +110,16 @@ class Trajectories:
             raise InputError(f"The data have {len(self)} runs, numbered from 0.")
         return self._changed((*BY_ROW, "labels", "inputs"), lambda runs: (runs[i] for i in indices))
 
+    def joined_by(self, rules: tuple[str, ...]) -> "Trajectories":
+        """With these rules of interpolation, for the inputs whose rule the user left open."""
+        if not (self.inputs and rules):
+            return self
+        own = self.inputs[0]
+        rules = tuple(rules[k] if k in own.guessed else rule for k, rule in enumerate(own.interpolation))
+        if rules == own.interpolation:
+            return self
+        return self._changed(("inputs",), lambda signals: (replace(u, interpolation=rules) for u in signals))
+
     def split_tail(self, share: float) -> tuple["Trajectories", "Trajectories"]:
         """Each run's first rows, and its last `share` of rows. Both keep the whole of the inputs."""
         if not 0 < share < 1:

@@ -15,7 +15,9 @@ from polyode.inference.samples import Samples, ScaledRows
 from polyode.inference.shards import split
 from polyode.inference.smoothing import PENALTIES, Smooth, smooth
 from polyode.inference.tuning import Tuning
+from polyode.inference.variant import Variant
 from polyode.inference.work import Meter
+from polyode.models.build import model_for
 from polyode.models.model import Model
 from polyode.models.units import Units, root_mean_square
 from polyode.terms.scaled import ScaledTerms
@@ -40,6 +42,8 @@ class Problem:
     network: "PiNet | None" = None
     first: "Problem | None" = None  # of a further shard: the problem of the first
     meter: Meter = field(default_factory=Meter)
+    origin: "tuple[Problem, Variant] | None" = None  # of a variant: the user's problem, and how this one differs
+    built: dict[Variant, "Problem"] = field(default_factory=dict)  # the variants so far
 
     @classmethod
     def build(
@@ -56,6 +60,22 @@ class Problem:
         shards, stride = split(ScaledRows.of(data, model, units), thin=not data.inputs)
         samples = Samples(shards[0], data, model, units, device)
         return cls(data, model, method or Method(), terms, samples, shards, stride, network)
+
+    @cached_property
+    def variant(self) -> Variant:
+        return self.origin[1] if self.origin else Variant(self.terms.unknowns.request)
+
+    def under(self, variant: Variant | None) -> "Problem":
+        """The user's problem as this variant has it; for None, as the user gave it."""
+        root = self.origin[0] if self.origin else self
+        if variant is None:
+            return root
+        if variant not in root.built:
+            data = root.data.joined_by(variant.interpolation)
+            model = model_for(data, variant.request, root.model.transition)
+            problem = Problem.build(data, model, replace(root.method, **variant.method), root.samples.device)
+            root.built[variant] = replace(problem, meter=root.meter, origin=(root, variant))
+        return root.built[variant]
 
     def shard(self, number: int) -> "Problem":
         samples = Samples(self.shards[number], self.data, self.model, self.units, self.samples.device)

@@ -18,6 +18,7 @@ from polyode.models.model import Model
 from polyode.models.monomials import MAX_TERMS, monomial_exponents
 from polyode.models.prior import OF_TERMS, Prior
 from polyode.models.reactions import MOLECULES
+from polyode.models.request import Request
 from polyode.models.table import read_terms
 from polyode.models.totals import read_totals
 from polyode.models.transitions import Transition
@@ -38,7 +39,17 @@ def build_model(
     transition: Transition = FLOW,
 ) -> Model:
     """The known terms, with the candidates for the rest. The arguments are those of `PolyODE`."""
-    prior = Prior.of(prior)
+    return model_for(data, Request(degree, tuple(as_list(features)), order, structure, Prior.of(prior)), transition)
+
+
+def model_for(data: Trajectories, request: Request, transition: Transition = FLOW) -> Model:
+    model = _built(data, request, transition)
+    assert model.unknowns is not None
+    return replace(model, unknowns=replace(model.unknowns, request=request))
+
+
+def _built(data: Trajectories, request: Request, transition: Transition) -> Model:
+    degree, features, order, structure, prior = vars(request).values()
     if structure not in (None, *STRUCTURES):
         raise InputError(unknown("structure", structure, STRUCTURES))
     if degree != "auto" and (not isinstance(degree, Integral) or isinstance(degree, bool) or int(degree) < 1):

@@ -13,6 +13,7 @@ from polyode.data.names import listing
 from polyode.data.signals import as_floats
 from polyode.errors import InputError
 from polyode.models.field import NumpyField
+from polyode.models.request import Request
 from polyode.models.simulation import simulate_field
 from polyode.models.transitions import Transition
 
@@ -33,6 +34,7 @@ class Unknowns:
     required: tuple[Int[np.ndarray, " candidate"], ...] = ()  # a model holds at least one candidate of each group
     reactions: tuple[str, ...] = ()  # each candidate's reaction, if the candidates are reactions
     open_degree: bool = False  # the degree is for the evidence to pick
+    request: Request = field(default_factory=Request)  # that the model was built from
 
 
 @dataclass(frozen=True)

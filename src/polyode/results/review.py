@@ -19,7 +19,7 @@ LOOKS = ((1200, 3.0), (50_000, 1e20))
 
 def review(equations: Equations, data: Trajectories) -> Equations:
     """Adds the span of the data, and a doubt if the forecast blows up within as long again."""
-    first, last = data.times[0][[0, -1]].tolist()
+    data, (first, last) = data.joined_by(equations.interpolation), data.times[0][[0, -1]].tolist()
     equations = replace(equations, span=(first, last))
     if equations.ends is None:
         return equations

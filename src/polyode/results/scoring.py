@@ -64,7 +64,7 @@ def score(model: Simulator, data: Trajectories, like: Score | None = None) -> Sc
 
     `like` is another model's score on the same data, which saves preparing them again.
     """
-    starts, runs = getattr(model, "starts", None), []
+    starts, runs, data = getattr(model, "starts", None), [], data.joined_by(getattr(model, "interpolation", ()))
     for i, record in [(run.index, run.record) for run in like.runs] if like else _records(model, data):
         known = known_start(model, record.times[0], record.signal)
         known[np.flatnonzero(data.absent[i])] = 0.0

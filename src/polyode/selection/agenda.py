@@ -13,8 +13,10 @@ from polyode.selection.state import STARTS, Incumbent, Task
 LAST_START = 5  # above this degree, a search is only widened
 
 
-def search_agenda(problem: Problem) -> tuple[Task, ...]:
+def first_tasks(problem: Problem) -> tuple[Task, ...]:
     """Starts in order of promise, each followed by a look at higher degrees."""
+    if not problem.terms.searched:
+        return (Task("constants"),)
     terms, top = problem.terms, int(problem.terms.unknowns.degree.max())
     starts, low = _starts(problem, top, plain=False), min(top, int(problem.tuning.first_degree))
     if top > low and not terms.unknowns.open_degree:  # the user expects that degree
@@ -53,8 +55,7 @@ def budget(problem: Problem) -> float:
 def worth_starting(problem: Problem, best: Incumbent, start: Task) -> bool:
     """Whether this start might still beat the best model so far."""
     tuning, fit, degree = problem.tuning, best.fit, start.number
-    short = len(fit.active) <= tuning.long * len(problem.model.states)
-    if short and signal_to_noise(problem, fit.noise) > tuning.precise and not best.rivalled:
+    if is_exact(problem, fit) and not best.rivalled:
         return False
     confirmed = best.confirmations >= tuning.confirmations
     if start.interpolating and not is_faint(problem, fit):
@@ -82,6 +83,13 @@ def is_white(fit: Fit) -> bool:
 
 def is_explained(problem: Problem, fit: Fit) -> bool:
     return is_white(fit) and is_faint(problem, fit)
+
+
+def is_exact(problem: Problem, fit: Fit) -> bool:
+    """Whether a model is short, and leaves no more than a solver's error."""
+    tuning = problem.tuning
+    short = len(fit.active) <= tuning.long * len(problem.model.states)
+    return short and signal_to_noise(problem, fit.noise) > tuning.precise
 
 
 def is_faint(problem: Problem, fit: Fit) -> bool:

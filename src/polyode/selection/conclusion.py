@@ -15,6 +15,7 @@ from polyode.inference.problem import Problem
 from polyode.results.equations import Equations, Noise
 from polyode.results.findings import noise_findings
 from polyode.selection.averaging import posterior
+from polyode.selection.criterion import Criterion
 from polyode.selection.doubts import doubts_of, explained_shares
 from polyode.selection.ladder import rungs
 from polyode.selection.loop import computing
@@ -35,13 +36,15 @@ def in_user_units(problem: Problem, coefficients: Float[Tensor, "state monomial"
 
 def current(problem: Problem, state: FitState) -> Equations | None:
     """The leading model so far, without its uncertainty."""
+    state = state.finished[0] if state.finished and state.finished[0].score <= state.score else state
+    problem = problem.under(state.variant)
     return _presented(problem, _bare(problem, state.leader), state.leader, state.totals) if state.leader else None
 
 
 def conclude(problem: Problem, state: FitState) -> Equations:
     """The chosen model, with intervals, the probability of each term, the noise and the doubts."""
     assert state.best is not None
-    best, totals = state.best, state.totals
+    problem, best, totals = problem.under(state.variant), state.best, state.totals
     with computing():
         point = Linearisation.at(problem, best.fit)
         found = posterior(point, best, _of_all_shards(problem, best, totals) if totals else None)
@@ -60,26 +63,30 @@ def conclude(problem: Problem, state: FitState) -> Equations:
             equations,
             probability=probability,
             noise=noise,
-            findings=tuple(noise_findings(found_noise, problem.model.states, problem.data)),
+            findings=(*problem.variant.findings, *noise_findings(found_noise, problem.model.states, problem.data)),
             ensemble=tuple(_member(problem, weight, gaussian) for weight, gaussian in found.members),
         )
         return replace(equations, doubts=doubts_of(problem, state, equations, found))
 
 
 def ladder(problem: Problem, state: FitState) -> list[Equations]:
-    """The best model of each size near the chosen one's, and its close rivals."""
+    """The best model of each size near the chosen one's, its close rivals, and the best of each other variant."""
     assert state.best is not None
-    if not problem.terms.searched:
-        return []
-    criterion, found = state.best.criterion, []
+    problem = problem.under(state.variant)
     with computing():
-        for point, evidence in rungs(problem, state.best):
-            gaussian = Neighbourhood.of(point, point.fit.active, criterion).gaussian(
-                point.fit.subset, criterion.inflation
-            )
-            equations = _presented(problem, _averaged(problem, point.fit, [(1.0, gaussian)]), point.fit, None)
-            found.append(replace(equations, evidence=evidence))
+        near = rungs(problem, state.best) if problem.terms.searched else []
+        found = [_rung(point, state.best.criterion, evidence) for point, evidence in near]
+        for other in state.finished:
+            assert other.best is not None
+            point = Linearisation.at(problem.under(other.variant), other.best.fit)
+            found.append(_rung(point, other.best.criterion, (state.score - other.score) / 2))
     return found
+
+
+def _rung(point: Linearisation, criterion: Criterion, evidence: float) -> Equations:
+    problem, fit = point.problem, point.fit
+    gaussian = Neighbourhood.of(point, fit.active, criterion).gaussian(fit.subset, criterion.inflation)
+    return replace(_presented(problem, _averaged(problem, fit, [(1.0, gaussian)]), fit, None), evidence=evidence)
 
 
 def _of_all_shards(problem: Problem, best: Incumbent, totals: Totals) -> Gaussian:

@@ -96,6 +96,13 @@ class Criterion:
         )
 
 
+def evidence_score(problem: Problem, fit: Fit) -> float:
+    """A score that compares across variants, where a given model's constants pay for themselves as terms do."""
+    criterion, terms = Criterion.of(problem, fit), problem.terms
+    score = criterion.score(problem, fit) if terms.searched else fit.deviance
+    return score + criterion.per_term * (len(problem.model.constants) - len(terms.users_of_constants))
+
+
 def _offset_penalty(problem: Problem, exponents: np.ndarray) -> Float[np.ndarray, " monomial"]:
     """A product with a state that barely changes, such as a temperature in kelvin, mimics the same term without it.
 

@@ -30,6 +30,7 @@ def doubts_of(problem: Problem, state: FitState, equations: Equations, posterior
         _rivals(problem, best, equations, posterior),
         _aliases(problem, best, equations),
         _second_solution(best, equations),
+        _other_variant(problem, state),
     )
     messages = {
         "unexplained": _no_terms(equations) or _explains_little(problem, best, equations) or _flaw(problem, best),
@@ -144,6 +145,14 @@ def _rivals(problem: Problem, best: Incumbent, equations: Equations, posterior: 
         f"{posterior.models.get(best.fit.subset, 0):.2f}: {', and '.join(parts)}. The ladder of alternatives shows "
         "them, and a run from another start would help to tell them apart."
     )
+
+
+def _other_variant(problem: Problem, state: FitState) -> str:
+    for other in state.finished[:1]:
+        if (odds := np.exp((state.score - other.score) / 2)) > 1 / problem.tuning.sure - 1:
+            label = problem.under(other.variant).variant.label
+            return f"{label[0].upper()}{label[1:]} fits nearly as well, with odds of {odds:.2f}. The ladder shows it."
+    return ""
 
 
 def _aliases(problem: Problem, best: Incumbent, equations: Equations) -> str:

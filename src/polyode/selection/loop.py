@@ -14,13 +14,14 @@ from torch.nn.utils import parameters_to_vector
 
 from polyode.inference.problem import Problem
 from polyode.inference.work import Stopped
-from polyode.selection.agenda import search_agenda
-from polyode.selection.state import CLOSING, FitState, Task
+from polyode.selection.agenda import first_tasks
+from polyode.selection.state import FitState, Task
 from polyode.selection.tasks import search
 from polyode.selection.tasks.constants import fit_constants
 from polyode.selection.tasks.finish import finish
 from polyode.selection.tasks.shards import accumulate, combine
 from polyode.selection.tasks.weights import train_coefficients, train_weights
+from polyode.selection.variants.queue import CLOSE, compare, weigh
 
 TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
     "weights": train_weights,
@@ -33,7 +34,9 @@ TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
     "search": search.search,
     "widen": search.widen,
     "constants": fit_constants,
+    "weigh": weigh,
     "finish": finish,
+    "compare": compare,
     "accumulate": accumulate,
     "combine": combine,
 }
@@ -41,13 +44,10 @@ TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
 
 def begin(problem: Problem, coefficients: Float[Tensor, "state monomial"] | None = None) -> FitState:
     """`coefficients` are a trained network's, scaled: the search then begins by pruning them."""
-    closing = [Task("finish", priority=CLOSING)]
-    if len(problem.shards) > 1:
-        closing += [Task("accumulate", shard, priority=CLOSING) for shard in range(len(problem.shards))]
-        closing.append(Task("combine", priority=CLOSING))
+    agenda = (*first_tasks(problem), *CLOSE)
     if not problem.terms.searched:
-        return FitState((Task("constants"), *closing))
-    agenda, dense = (*search_agenda(problem), *closing), Task("coefficients", int(problem.terms.unknowns.degree.max()))
+        return FitState(agenda)
+    dense = Task("coefficients", int(problem.terms.unknowns.degree.max()))
     if coefficients is not None:
         return FitState((dense, *agenda), unpruned=coefficients.detach())
     if problem.network is not None:
@@ -63,7 +63,7 @@ def advance(problem: Problem, state: FitState, stop: Callable[[], bool] | None =
         with computing():
             while state.agenda:
                 task, rest = state.agenda[0], replace(state, agenda=state.agenda[1:], steps=state.steps + 1)
-                state = TASKS[task.kind](problem, rest, task)
+                state = TASKS[task.kind](problem.under(state.variant), rest, task)
                 if state is not rest:
                     break
     except Stopped:

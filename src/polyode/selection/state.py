@@ -13,6 +13,9 @@ from polyode.inference.innovations import Pattern
 from polyode.inference.noise import NoiseModel
 from polyode.inference.problem import Problem
 from polyode.inference.stepping import Stepping
+from polyode.inference.variant import Variant
+from polyode.models.prior import Prior
+from polyode.models.request import Request
 from polyode.selection.criterion import Criterion
 from polyode.solvers.subsets.moves import Subset
 
@@ -71,6 +74,11 @@ class FitState:
     steps: int = 0
     work: float = 0.0
     cut_short: bool = False  # the budget of work ran out
+    variant: Variant | None = None  # that all the above is of; None for the problem as the user gave it
+    score: float = np.inf  # of its best model: minus twice the log of its posterior probability
+    finished: tuple["FitState", ...] = ()  # the other variants, the best first
+    waiting: tuple["FitState | str", ...] = ()  # variants not yet begun, and the names of proposers not yet asked
+    spent: float = 0.0  # the work of the variants before this one
     kept: Linearisation | None = None  # the current fit's; it only saves work, and no checkpoint holds it
 
     def queued(self, task: Task) -> "FitState":
@@ -119,7 +127,7 @@ class FitState:
         return _restored(plain, torch.device(device))
 
 
-_KINDS = (FitState, Task, Incumbent, Totals, Fit, NoiseModel, Stepping, Criterion, Pattern)
+_KINDS = (FitState, Task, Incumbent, Totals, Fit, NoiseModel, Stepping, Criterion, Pattern, Variant, Request, Prior)
 
 
 def _plain(value: Any) -> Any:
@@ -128,7 +136,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return {"kind": "array", "values": torch.tensor(value)}
     if isinstance(value, dict):
-        return {"kind": "scores", "items": [(subset, float(score)) for subset, score in value.items()]}
+        return {"kind": "dict", "items": _plain(tuple(value.items()))}
     if isinstance(value, tuple):
         return tuple(map(_plain, value))
     return value.item() if isinstance(value, np.generic) else value
@@ -141,7 +149,7 @@ def _restored(plain: Any, device: torch.device) -> Any:
         return plain.to(device) if isinstance(plain, Tensor) else plain
     if plain["kind"] == "array":
         return plain["values"].cpu().numpy()
-    if plain["kind"] == "scores":
-        return dict(plain["items"])
+    if plain["kind"] == "dict":
+        return dict(_restored(plain["items"], device))
     kind = next(kind for kind in _KINDS if kind.__name__ == plain["kind"])
     return kind(**{name: _restored(value, device) for name, value in plain["fields"].items()})

@@ -1,0 +1,32 @@
+"""Variants that join an input's samples in another way."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polyode.data.names import listing
+from polyode.inference.problem import Problem
+from polyode.selection.agenda import first_tasks, is_exact
+from polyode.selection.state import FitState
+
+OTHER = {"hold": "cubic", "cubic": "hold"}
+WORDS = {"hold": "held from each row to the next", "cubic": "joined by a smooth curve between rows"}
+
+
+def other_joins(problem: Problem, state: FitState) -> list[FitState]:
+    """An input that changes in most rows may be a sequence of steps, or a fast but smooth signal."""
+    signals, best = problem.data.inputs, state.best
+    assert best is not None
+    if not signals or signals[0].function or "inputs" in problem.variant.kinds or is_exact(problem, best.fit):
+        return []
+    changes = np.concatenate([np.diff(u(u.times), axis=0) != 0 for u in signals])
+    rules, found = signals[0].interpolation, []
+    for rule, other in OTHER.items():
+        if busy := [k for k in signals[0].guessed if rules[k] == rule and changes[:, k].mean() > 0.5]:
+            said = f"{listing([problem.model.inputs[k] for k in busy])} {WORDS[other]}"
+            variant = problem.variant.changed(
+                "inputs", f"the model with {said}", finding=f"The data fit best with {said}."
+            )
+            variant = replace(variant, interpolation=tuple(other if k in busy else own for k, own in enumerate(rules)))
+            found.append(FitState(first_tasks(problem.under(variant)), variant=variant))
+    return found

@@ -1,0 +1,55 @@
+"""The tasks that weigh a finished variant, and begin the next."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from polyode.inference.problem import Problem
+from polyode.selection.agenda import budget
+from polyode.selection.criterion import evidence_score
+from polyode.selection.state import CLOSING, FitState, Task
+from polyode.selection.variants.inputs import other_joins
+
+# Each is given the leading variant's problem and its finished state. It returns the states that begin other variants,
+# the most promising first, or none where the residuals give no reason to. A new leader is put to all of them again.
+PROPOSERS: dict[str, Callable[[Problem, FitState], Sequence[FitState]]] = {
+    "inputs": other_joins,
+}
+CLOSE = tuple(Task(kind, priority=CLOSING) for kind in ("weigh", "finish", "compare"))
+
+
+def weigh(problem: Problem, state: FitState, task: Task) -> FitState:
+    """Comes before a flawed model is pruned, so that every variant is judged by its best description of the data."""
+    if state.best is not None:
+        return replace(state, score=evidence_score(problem, state.best.fit) + problem.variant.penalty)
+    return replace(state, agenda=CLOSE[-1:]) if state.finished else state
+
+
+def compare(problem: Problem, state: FitState, task: Task) -> FitState:
+    """Files the finished variant, and goes on to the next proposal. After the last, the leader's state is the fit's."""
+    finished, waiting, spent = state.finished, state.waiting, state.spent + problem.meter.work
+    if state.best:
+        own = replace(state, agenda=(), finished=(), waiting=(), kept=None)
+        if state.score < min((other.score for other in finished), default=np.inf):
+            waiting = (*(each for each in waiting if not isinstance(each, str)), *PROPOSERS)
+        finished = tuple(sorted([*finished, own], key=lambda each: each.score))
+    leader, problem.meter.work = finished[0], 0.0
+    problem = problem.under(leader.variant)
+    while waiting and spent + problem.meter.work < problem.tuning.variants * budget(problem):
+        first, *rest = waiting
+        if not isinstance(first, str):
+            begun = replace(first, agenda=(*first.agenda, *CLOSE), finished=finished, waiting=tuple(rest))
+            return replace(begun, steps=state.steps, spent=spent)
+        waiting = (*PROPOSERS[first](problem, leader), *rest)
+    return replace(leader, agenda=_over_shards(problem), finished=finished[1:], steps=state.steps, spent=spent)
+
+
+def _over_shards(problem: Problem) -> tuple[Task, ...]:
+    """Large data choose a model on their first shard. All of them then fix its parameters."""
+    if len(problem.shards) == 1:
+        return ()
+    return (
+        *(Task("accumulate", k, priority=CLOSING) for k in range(len(problem.shards))),
+        Task("combine", priority=CLOSING),
+    )
