@@ -5,6 +5,7 @@ defaults:
   - _self_
   - data: predator_prey
   - objective: latent
+  - scheduler: decay
   - optimizer: gauss_newton
   - solver: auto
   - model: pinet
@@ -14,6 +15,14 @@ defaults:
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
+
+data:
+  _target_: polyode.command.datasets.read_or_simulate
+callbacks:
+  blow_ups:
+    _target_: polyode.lightning.RejectBlowUps
+report:
+  _target_: polyode.command.report.Report
 
 hydra:
   output_subdir: null

@@ -16,6 +16,7 @@ from polyode.command.launch import launch  # noqa: E402
 PROCESS = [sys.executable, "-m", "polyode.cli"]
 SMALL = "data.points=40 data.t_end=4 figures.enabled=false"
 MLP = f"{SMALL} model=mlp model.hidden=[8] solver=midpoint"
+EARLY_STOPPING = "+callbacks.stop._target_=pytorch_lightning.callbacks.EarlyStopping +callbacks.stop.monitor=val/loss"
 
 
 def run(arguments, folder="run"):
@@ -36,3 +37,12 @@ def write_decay(path, heading="t,x", rate=0.5):
     t = np.linspace(0, 5, 30)
     x = 2 * np.exp(-rate * t) + 1e-3 * np.random.default_rng(0).standard_normal(len(t))
     np.savetxt(path, np.c_[t, x], delimiter=",", header=heading, comments="", encoding="utf-8")
+
+
+def NoScores(plan):
+    """A report that simulates nothing, which for a barely trained network is most of a run's time."""
+    from polyode.command.report import Report
+
+    report = Report(plan)
+    report.score, report.metrics = lambda model: None, lambda outcome: {"simulation_error": 0.0}
+    return report

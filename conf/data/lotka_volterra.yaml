@@ -1,7 +1,8 @@
 # From Fronk and Petzold, arXiv 2208.05072.
 equations:
-  - x' = 1.5*x - x*y
-  - y' = -3*y + x*y
+  - x' = alpha*x - beta*x*y
+  - y' = -gamma*y + delta*x*y
+constants: {alpha: 1.5, beta: 1, gamma: 3, delta: 1}
 starts: [[1, 1]]
 t_end: 10
 points: 200

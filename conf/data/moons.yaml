@@ -1,4 +1,8 @@
+# @package _global_
 # Two interleaved half moons, to classify.
-moons: true
-points: 1000
-sigma: 0.1
+data:
+  _target_: polyode.experiments.moons.draw
+  points: 1000
+  sigma: 0.1
+report:
+  _target_: polyode.experiments.moons_report.MoonsReport

@@ -1,1 +1,5 @@
-name: csv
+defaults:
+  - /logger_keys
+
+_target_: pytorch_lightning.loggers.CSVLogger
+name: curves

@@ -1,1 +1,4 @@
-name: wandb
+defaults:
+  - /logger_keys
+
+_target_: pytorch_lightning.loggers.WandbLogger

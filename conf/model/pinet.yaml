@@ -1,1 +1,5 @@
+defaults:
+  - /model_keys
+
+_target_: polyode.lightning.PiNet
 name: pinet

@@ -1,1 +1,5 @@
-name: classification
+# @package _global_
+objective:
+  _target_: polyode.experiments.moons.Classification
+  name: classification
+prune: false

@@ -1,1 +1,5 @@
+defaults:
+  - /objective_keys
+
+_target_: polyode.lightning.SegmentLoss
 name: segments

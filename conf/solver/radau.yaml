@@ -1,1 +1,5 @@
+defaults:
+  - /solver_keys
+
+_target_: polyode.lightning.RungeKutta
 name: radau

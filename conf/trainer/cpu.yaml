@@ -1,1 +1,2 @@
+_target_: pytorch_lightning.Trainer
 accelerator: cpu

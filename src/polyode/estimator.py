@@ -445,19 +445,21 @@ class Ladder(list[PolyODE]):
         return self.table().to_html(float_format="{:.3g}".format)
 
 
-def load(path: str | os.PathLike) -> PolyODE:
+def load(path: str | os.PathLike, network: Any = None) -> PolyODE:
     """A fitted model, with the parameters that it was fitted with.
 
     Parameters
     ----------
     path : path
         A file that `save` wrote, a run folder or a checkpoint.
+    network : nn.Module
+        For the checkpoint of your own network: one of the same shape, a copy of which takes the weights.
     """
     path = Path(path)
     if path.suffix == ".ckpt" or (path.is_dir() and not (path / storage.FILE_NAME).exists()):
-        from polyode.lightning.checkpoints import load_network
+        from polyode.lightning.checkpoints import load_model
 
-        model = load_network(path)
+        model = load_model(path, network)
     else:
         model = storage.load(path)
     saved = {name: value for name, value in getattr(model, "parameters", {}).items() if value is not None}

@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import pytest
-from commands import refusal, run, write_decay
+from commands import EARLY_STOPPING, refusal, run, write_decay
 
 from polyode.command import schema
 from polyode.command.arguments import CONF
@@ -47,7 +47,13 @@ from polyode.models.prior import Prior
         ("solver=torchdyn solver.substeps=2", "It is for: a tableau"),
         ("solver=torchdyn optimizer=gauss_newton", "optimizer=adam"),
         ("objective=windows", "optimizer=adam"),
-        ("objective=regression", "quartic"),
+        ("objective=classification", "data=moons"),
+        ("data=quartic", "objective=regression"),
+        ("data.constants={k:1}", "no constant"),
+        ("model=mlp +trainer.gradient_clip=1", "gradient_clip"),
+        ("model=mlp +callbacks.stop.patience=3", "_target_"),
+        ("model._target_=absent.Net", "absent"),
+        (f"model=mlp {EARLY_STOPPING}", "data.validation.tail"),
         ("data=moons", "objective=classification"),
         ("trainer=ddp", "optimizer=adam"),
         ("optimizer=adam objective=windows objective.count=999", "objective.count"),

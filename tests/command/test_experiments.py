@@ -1,13 +1,21 @@
+import shlex
+from functools import reduce
 from pathlib import Path
 
+import numpy as np
 import pytest
+import sympy
+import torch
 from commands import SMALL, run
 from experiments import page
 from experiments.runs import PUBLISHED, runs
 from PIL import Image
 
+from polyode import load
 from polyode.command.arguments import CONF
 from polyode.command.launch import launch
+from polyode.data.systems import System
+from polyode.lightning import PiNet
 
 NO_FIGURES = "figures.enabled=false"
 SHORT = f"trainer.max_epochs=2 {NO_FIGURES}"
@@ -21,29 +29,59 @@ def figures(folder="run"):
     return {path.name for path in Path(folder, "figures").iterdir()}
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
-def test_polynomial_experiments_are_exact(name):
-    metrics = run(f"experiment={name} {NO_FIGURES}")
-    assert metrics["exact_terms"] and metrics["correct_digits"] >= 10
+def through_the_layers(weights, z):
+    """Chrysos et al.'s recursion, on the tensors of a checkpoint."""
+    first, *others = (sympy.Matrix(layer.tolist()) @ sympy.Matrix([1, *z]) for layer in weights["network.layers"])
+    h = reduce(lambda h, layer: layer.multiply_elementwise(h) + h, others, first)
+    return sympy.Matrix(weights["network.weight"].tolist()) @ h + sympy.Matrix(weights["network.bias"].tolist())
+
+
+@pytest.mark.parametrize(("name", "degree"), [(name, max(degrees)) for name, degrees in PUBLISHED.items()])
+def test_the_pinet_in_the_checkpoint_beats_the_published_digits(name, degree):
+    metrics, published = run(f"experiment={name} model.degree={degree} {NO_FIGURES}"), PUBLISHED[name][degree] or 7
+    assert metrics["exact_terms"] and metrics["correct_digits"] >= 10 and metrics["network_digits"] > published
+    equations, weights = load("run").equations_, torch.load("run/last.ckpt", weights_only=True)["state_dict"]
+    assert weights["network.layers"].unique().numel() > 10  # the trained units, and no monomials
+    rates = [sympy.Poly(rate, *equations.variables) for rate in through_the_layers(weights, equations.variables)]
+    for (state, powers), value in equations.terms().items():
+        found = rates[equations.states.index(state)].coeff_monomial(powers)
+        assert float(found) == pytest.approx(value, rel=10.0 ** -(published + 1))
 
 
 def test_the_networks_digits_are_its_own(monkeypatch):
     job = f"experiment=lotka_volterra {NO_FIGURES}"
-    trained = run(job, "trained")
+    monkeypatch.setattr(PiNet, "solved_for", lambda *arguments: None)
+    assert run(job, "by_steps_alone")["network_digits"] > 3
     monkeypatch.setattr("polyode.selection.tasks.weights.levenberg_marquardt", lambda start, *limits: start)
-    assert run(job, "untrained")["network_digits"] < 1 < 3 < trained["network_digits"]
+    assert run(job, "untrained")["network_digits"] < 1
+
+
+def assert_trains(job, steps):
+    job += f" {NO_FIGURES} report._target_=commands.NoScores"
+    idle = run(f"{job} +trainer.max_steps=1 optimizer.lr=1e-12", "idle")["loss"]
+    assert run(f"{job} +trainer.max_steps={steps} optimizer.lr=0.03")["loss"] < 0.8 * idle
 
 
 @pytest.mark.parametrize("name", options("experiment"))
 def test_every_experiment_trains_an_mlp(name):
-    assert run(f"experiment={name} model=mlp model.hidden=[4] solver=rk4 {SHORT}")["loss"] < 10
+    network = "model=mlp model.hidden=[8] model.weights=xavier_normal"
+    assert_trains(f"experiment={name} {network} solver=midpoint solver.substeps=1", 30)
 
 
-@pytest.mark.parametrize("solver", options("solver"))
-def test_every_solver_trains(solver):
-    assert (
-        run(f"{SMALL} model=mlp model.hidden=[4] solver={solver} trainer.max_epochs=20 callbacks=none")["loss"] < 0.01
-    )
+@pytest.mark.parametrize(
+    "option", [f"{group}={name}" for group in ("solver", "scheduler") for name in options(group)] + ["optimizer=lbfgs"]
+)
+def test_every_option_trains(option):
+    assert_trains(f"{SMALL} model=mlp model.hidden=[4] {option}", 2 if "lbfgs" in option else 12)
+
+
+def test_a_network_learns_what_the_known_terms_lack(capsys):
+    known = shlex.quote("""prior.equations=["x' = 1.5*x + ?", "y' = -3*y + ?"]""")
+    run(f"data=lotka_volterra model=mlp model.hidden=[16,16] solver=rk4 trainer.max_epochs=300 {NO_FIGURES} {known}")
+    assert "dx/dt = 1.5 x + network" in capsys.readouterr().out
+    x = System(["x' = 1.5*x - x*y", "y' = -3*y + x*y"], [[1, 1]]).sample().values[0]
+    learned, true = load("run").predict(x) - x * [1.5, -3], x.prod(axis=1, keepdims=True) * [-1, 1]
+    assert np.linalg.norm(learned - true) < 0.05 * np.linalg.norm(true)
 
 
 def test_models_are_drawn_side_by_side(capsys):
@@ -71,9 +109,9 @@ def test_the_moons_are_told_apart():
 
 
 def test_a_pinet_classifies_with_the_adjoint_method_and_is_animated(monkeypatch):
-    monkeypatch.setattr("polyode.command.gallery.FRAMES", 4)
+    monkeypatch.setattr("polyode.command.report.FRAMES", 4)
     metrics = run("experiment=moons model=pinet data.points=100 trainer.max_epochs=3 figures.animate=true")
-    assert metrics["rejected_steps"] == 0
+    assert metrics["rejected_steps"] == 0 and load("run").model_.network.weight.abs().max() > 1e-3
     assert all(Image.open(f"run/figures/{name}.gif").n_frames > 1 for name in ("trajectory", "learning"))
 
 

@@ -8,7 +8,7 @@ from commands import MLP, SMALL, refusal, run
 
 from polyode import load
 from polyode.command.launch import launch
-from polyode.lightning.module import Fit
+from polyode.command.supervision import Supervisor
 
 MINIBATCHES = f"{MLP} optimizer.batch_size=10 trainer.max_epochs=30"
 PRUNED = f"{SMALL} optimizer=adam model.degree=2 trainer.max_epochs=10"
@@ -18,20 +18,22 @@ PRUNED = f"{SMALL} optimizer=adam model.degree=2 trainer.max_epochs=10"
     ("options", "step", "number"),
     [
         (MINIBATCHES, 57, signal.SIGINT),
+        (f"{MINIBATCHES} data.validation.tail=0.25", 29, signal.SIGTERM),
         (f"{SMALL} model.degree=2", 1, signal.SIGTERM),
-        (f"{SMALL} model.degree=2 model.init=normal objective=segments", 4, signal.SIGINT),
+        (f"{SMALL} model.degree=2 model.init=normal objective=segments", 2, signal.SIGINT),
+        (PRUNED, 4, signal.SIGTERM),
         (PRUNED, 12, signal.SIGTERM),
     ],
-    ids=["adam", "gauss_newton", "weights", "pruning"],
+    ids=["adam", "epoch_end", "gauss_newton", "weights", "before_pruning", "pruning"],
 )
 def test_a_stopped_run_resumes_to_the_same_result(monkeypatch, capsys, options, step, number):
-    def signal_during_step(fit, *arguments):
-        if fit.steps == step:
+    def signal_during_step(callback, trainer, module, *arguments):
+        if module.steps == step:
             signal.raise_signal(number)
 
     handler = signal.getsignal(number)
     with monkeypatch.context() as patch:
-        patch.setattr(Fit, "on_train_batch_start", signal_during_step)
+        patch.setattr(Supervisor, "on_train_batch_start", signal_during_step)
         assert launch([*shlex.split(options), "hydra.run.dir=stopped"]) == 128 + number
     assert "ckpt_path=stopped/last.ckpt" in capsys.readouterr().err
     assert not Path("stopped/metrics.json").exists() and signal.getsignal(number) is handler

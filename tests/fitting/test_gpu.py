@@ -4,11 +4,11 @@ import numpy as np
 import pretend_device
 import pytest
 import torch
-from benchmarks.descents import descent_of
 from cases import predation, solve
 from pretend_device import CUDA, pretend_gpu
 
 from polyode import Prior
+from polyode.datasets import Dataset
 from polyode.errors import InputError
 from polyode.inference import shards
 from polyode.inference.device import find_device
@@ -16,7 +16,7 @@ from polyode.inference.gauss_newton import Linearisation
 from polyode.inference.method import Method
 from polyode.inference.noise import NoiseModel
 from polyode.inference.problem import Problem
-from polyode.lightning.first_order import Schedule
+from polyode.lightning import NeuralODE, RungeKutta
 from polyode.models.build import build_model
 from polyode.selection.conclusion import conclude, ladder
 from polyode.selection.loop import computing
@@ -71,9 +71,10 @@ def test_a_step_waits_no_more_for_more_segments_substeps_or_stages(solvers):
 @pytest.mark.parametrize("kind", [PiNet, MLP])
 def test_adams_gradient_reads_no_value(kind):
     """Tensors on the meta device have none, and refuse to mix with the CPU's."""
-    descent = descent_of(DATA, kind, Schedule(1), 3, "meta", **({"init": "normal"} if kind is PiNet else {}))
-    loss = descent.objective(torch.arange(descent.objective.size, device="meta"))
-    assert all(part.is_meta for part in torch.autograd.grad(loss, descent.weights))
+    module = NeuralODE(kind(2, 2, **({"init": "normal"} if kind is PiNet else {})), solver=RungeKutta("rk4", 3))
+    module.prepare(Dataset(DATA))
+    loss = module.to("meta").loss_on({name: part.to("meta") for name, part in module.examples[0].items()})
+    assert all(part.is_meta for part in torch.autograd.grad(loss, list(module.parameters())))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this GPU runs")

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import sympy
 import torch
@@ -10,7 +11,7 @@ from polyode.terms.pinet import PiNet
 
 def randomised(network):
     generator = torch.Generator().manual_seed(1)
-    for weight in network.parameters():
+    for weight in (weight for weight in network.parameters() if weight.requires_grad):
         torch.nn.init.normal_(weight, generator=generator)
     return network
 
@@ -21,8 +22,7 @@ def by_the_book(network, z):
     h = first
     for layer in others:
         h = layer.multiply_elementwise(h) + h
-    bias = network.bias if network.init == "normal" else 0 * network.bias
-    return network.gain * (sympy.Matrix(network.weight.tolist()) @ h + sympy.Matrix(bias.tolist()))
+    return sympy.Matrix(network.weight.tolist()) @ h + sympy.Matrix(network.bias.tolist())
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def by_the_book(network, z):
     ],
 )
 def test_the_expansion_and_the_field_are_those_of_the_layers(variables, degree, init, width):
-    network, symbols = randomised(PiNet(variables, 2, degree, init, width, gain=0.5)), sympy.symbols(f"z:{variables}")
+    network, symbols = randomised(PiNet(variables, 2, degree, init, width)), sympy.symbols(f"z:{variables}")
     rates = [sympy.Poly(rate, *symbols) for rate in by_the_book(network, symbols)]
     expected = [[float(rate.coeff_monomial(tuple(powers))) for powers in network.exponents.tolist()] for rate in rates]
     torch.testing.assert_close(network.expand(), torch.tensor(expected, dtype=torch.float64), rtol=1e-12, atol=1e-12)
@@ -51,6 +51,18 @@ def test_the_expansion_is_differentiable(degree):
     assert torch.autograd.gradcheck(
         network.expand, parameters_to_vector(network.parameters()).detach().requires_grad_()
     )
+
+
+def test_the_last_layer_is_solved_for_any_coefficients_that_the_units_span():
+    wide, narrow = (randomised(PiNet(2, 2, 3, "normal", width)) for width in (9, 8))
+    wanted = torch.linspace(-1, 2, 20, dtype=torch.float64).view(2, 10)
+    torch.testing.assert_close(wide.expand(wide.solved_for(wanted.numpy())), wanted, rtol=0, atol=1e-12)
+    assert narrow.solved_for(wanted.numpy()) is None
+
+
+def test_any_polynomial_is_a_pinet():
+    network = PiNet.of(np.array([[0, 0], [9, 1], [1, 0]]), np.array([[2.0, 0, 0], [0, -3, 0]]))
+    assert network(torch.tensor([[2.0, 5.0]], dtype=torch.float64)).tolist() == [[2, -3 * 2**9 * 5]]
 
 
 def test_a_monomial_net_trains_its_coefficients_alone():
@@ -80,6 +92,6 @@ def test_the_published_starts_depend_on_their_seed_alone(network, std):
 
 
 def test_the_mlp_is_its_layers():
-    network, z = randomised(MLP(3, 2, [4], "relu", unused=1, gain=0.1)), torch.eye(3, dtype=torch.float64)
-    hidden = (z[:, 1:] @ network.weights[0].T + network.biases[0]).relu()
-    torch.testing.assert_close(network(z), 0.1 * (hidden @ network.weight.T + network.bias))
+    network, z = randomised(MLP(3, 2, [4], "relu")), torch.eye(3, dtype=torch.float64)
+    hidden = (z @ network.weights[0].T + network.biases[0]).relu()
+    torch.testing.assert_close(network(z), hidden @ network.weight.T + network.bias)

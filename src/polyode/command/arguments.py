@@ -46,8 +46,11 @@ def for_hydra(arguments: Sequence[str]) -> list[str]:
 
 def quoted(text: str) -> str:
     """`text` as a value that neither Hydra's grammar nor OmegaConf's interpolation alters."""
-    plain = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
-    return QuotedString(plain, Quote.single).with_quotes()
+    return QuotedString(escaped(text), Quote.single).with_quotes()
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def check_not_shadowed(folder: Path) -> None:

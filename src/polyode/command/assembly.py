@@ -1,108 +1,172 @@
-"""From a plan to the module that trains it."""
+"""From a plan to the objects that train it, each built from its option's `_target_`."""
 
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import Checkpoint, ModelSummary, ProgressBar
+from pytorch_lightning.loggers import CSVLogger, Logger
+from pytorch_lightning.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
+from torch import nn
 
-from polyode.command.datasets import given, split
+from polyode.command import ranks
+from polyode.command.folder import RunFolder
+from polyode.command.options import build, maker
 from polyode.command.plan import Plan
 from polyode.errors import InputError
+from polyode.inference.device import find_device
 from polyode.inference.method import Method
-from polyode.inference.problem import Problem
-from polyode.inference.samples import Samples
-from polyode.lightning import checkpoints
-from polyode.lightning.first_order import Descent, Schedule
-from polyode.lightning.flows import AdaptiveFlow, Flow, TableauFlow
-from polyode.lightning.module import Fit
-from polyode.lightning.objectives import Classification, Objective, Windows, typical_rate
+from polyode.lightning import NeuralODE, PolynomialODE, RungeKutta, Solver, TrajectoryDataModule, WindowLoss
+from polyode.lightning.checkpoints import Checkpoints, load_model
 from polyode.lightning.trained import TrainedNetwork
-from polyode.models.units import Units
-from polyode.solvers.segments import Segments
-from polyode.terms.mlp import MLP
-from polyode.terms.network import Network
-from polyode.terms.pinet import PiNet
-from polyode.terms.variables import VariableMap
+from polyode.solvers.tableaus import Tableau
 
-MAX_DERIVATIVES = 10**8  # states × units × terms², which is 800 MB
+CURVE_STEPS = 10  # between the points of a network's curve
 
 
-def assemble(plan: Plan, device: torch.device, rank: int = 0) -> Fit:
-    """Resumed, if the settings name a checkpoint. Of several processes, only the first prunes."""
-    settings, problem, descent, trained = plan.settings, None, None, None
-    if settings.first_order:
-        objective, units = build_objective(plan, device)
-        options: dict[str, Any] = given(settings.optimizer, Schedule) | {
-            "decoupled": settings.optimizer.name == "adamw"
-        }
-        schedule = Schedule(settings.trainer.max_epochs, seed=settings.seed, **options)
-        descent = Descent(objective, schedule, rank, settings.trainer.devices)
-        trained = TrainedNetwork(objective.flow.network, plan.model, units)
-    if plan.pruned and rank == 0:
-        all_weights = settings.model.init == "normal" and not settings.first_order
-        network = affordable(build_network(plan)).to(device) if all_weights else None
-        problem = Problem.build(plan.data, plan.model, method_of(plan), device, network=network)
-    fit = Fit(problem, descent, trained, plan.identity())
-    if settings.ckpt_path is not None:
-        checkpoint = checkpoints.read(settings.ckpt_path)
-        if changed := [name for name, value in plan.identity().items() if checkpoint["settings"].get(name) != value]:
-            raise InputError(
-                f"The checkpoint was made with different settings for {', '.join(changed)}. Repeat the first "
-                "run's arguments, which its config.yaml shows, and add ckpt_path."
-            )
-        fit.resume(checkpoint, device)
-    return fit
+def data_module(plan: Plan) -> TrajectoryDataModule:
+    module = plan.datamodule or TrajectoryDataModule(plan.dataset, seed=plan.settings.seed)
+    module.dataset, module.batch_size = plan.dataset, plan.settings.optimizer.batch_size or module.batch_size
+    return module
 
 
-def method_of(plan: Plan) -> Method:
-    """For Gauss-Newton. Where it only prunes, an objective or solver that it cannot take gives way to its default."""
-    objective, solver = plan.settings.objective.name, plan.settings.solver
-    return Method(
-        "segments" if objective in ("segments", "regression") else "latent",
-        "auto" if solver.name == "torchdyn" else solver.name,
-        solver.substeps,
-        shared_noise=plan.settings.data.errors == "shared",
-    )
-
-
-def build_network(plan: Plan, gain: float = 1.0) -> Network:
-    model, variables, states = plan.settings.model, len(plan.model.variables), len(plan.model.states)
-    shared = (states * plan.dataset.static, gain, plan.settings.seed)
-    if model.name == "mlp":
-        return MLP(variables, states, model.hidden, model.activation, model.weights, *shared)
-    return PiNet(variables, states, plan.degree, model.init, model.width, *shared)
-
-
-def affordable(network: Network) -> PiNet:
-    """For Gauss-Newton on all its weights, which differentiates every coefficient by every unit's expansion."""
-    assert isinstance(network, PiNet)
-    if network.weight.numel() * network.terms**2 > MAX_DERIVATIVES:
-        raise InputError(
-            "This π-net is too large for Gauss-Newton on all its weights. "
-            "Set model.init=monomials or optimizer=adam, or lower model.width."
+def neural_ode(plan: Plan) -> NeuralODE:
+    settings = plan.settings
+    fused = {} if settings.optimizer.kind == "own" else {"fused": True}
+    with seeded(settings.seed):
+        module = NeuralODE(
+            lambda **shape: network(plan, **shape),
+            features=settings.features,
+            prior=plan.prior,
+            discrete=settings.discrete,
+            objective=checked(build(settings.objective, seed=settings.seed), WindowLoss, "objective"),
+            solver=solver(plan),
+            optimizer=maker(settings.optimizer, **fused),
+            scheduler=maker(settings.scheduler) if settings.scheduler._target_ else None,
+            reject_blow_ups=False,  # it is among the callbacks
         )
-    return network
+        module.prepare(plan.dataset)
+    if settings.weights_from is not None:
+        if not isinstance(saved := load_model(settings.weights_from, module.network), TrainedNetwork):
+            raise InputError(f"weights_from needs a network, and Gauss-Newton made {settings.weights_from}.")
+        module.network.load_state_dict(saved.network.state_dict())
+        module.field.gain = saved.field.gain
+    return module
 
 
-def build_objective(plan: Plan, device: torch.device) -> tuple[Objective, Units]:
-    options, seed, labels = plan.settings.objective, plan.settings.seed, plan.dataset.labels
-    if labels is not None:
-        rows = split(len(labels))["train"]
-        points, classes = (torch.as_tensor(array[rows], device=device) for array in (plan.data.values[0], labels))
-        units = Units(np.ones(points.shape[1]), np.ones(0), np.ones(0), 1.0, 1.0)
-        flow = build_flow(plan, build_network(plan).to(device), units, Segments(torch.ones_like(classes)))
-        return Classification(flow, points, classes, seed), units
-    samples = Samples.of(plan.data, plan.model, device)
-    flow = build_flow(plan, build_network(plan, typical_rate(samples)).to(device), samples.units, samples.segments)
-    if options.name == "windows":
-        return Windows.of(flow, samples, options.length, options.count, seed), samples.units
-    return Windows.segments(flow, samples), samples.units
+def polynomial_ode(plan: Plan, trained: TrainedNetwork | None) -> PolynomialODE:
+    """The whole fit, or the pruning of a `trained` π-net."""
+    settings, steps, model = plan.settings, solver(plan), plan.model
+    if not (isinstance(steps, RungeKutta) or trained):
+        raise InputError("Gauss-Newton needs a solver that is a tableau. Set optimizer=adam.")
+    arguments = plan.method(steps.asked if isinstance(steps, RungeKutta) else "auto")
+    method = (maker(settings.objective) if settings.objective.kind == "latent" else Method)(**arguments)
+    if trained:
+        return PolynomialODE(model, start=trained, method=method)
+    shape = {"in_features": len(plan.dataset.variables(len(model.variables))), "out_features": len(model.states)}
+    start: Any = network(plan, **shape) if settings.model.init == "normal" else None
+    return PolynomialODE(model, start=start, method=method, optimizer=maker(settings.optimizer))
 
 
-def build_flow(plan: Plan, network: Network, units: Units, segments: Segments) -> Flow:
-    solver, parts = plan.settings.solver, (network, VariableMap(plan.model, units), segments)
-    if plan.dataset.static:  # the field is constant along a segment, so this is plain regression
-        return TableauFlow(*parts, "euler", substeps=1)
-    if solver.name == "torchdyn":
-        return AdaptiveFlow(*parts, method=solver.method, tolerance=solver.tolerance, gradients=solver.gradients)
-    return TableauFlow(*parts, solver.name, solver.substeps)
+def network(plan: Plan, **shape: int) -> nn.Module:
+    options = replace(plan.settings.model, degree=plan.degree)
+    return checked(maker(options, seed=plan.settings.seed)(**shape), nn.Module, "model")
+
+
+def solver(plan: Plan) -> Solver:
+    options = plan.settings.solver
+    made = build(options, **({"substeps": options.substeps} if options.kind == "own" else {"tableau": options.name}))
+    return RungeKutta(made, options.substeps) if isinstance(made, Tableau) else checked(made, Solver, "solver")
+
+
+def callbacks(plan: Plan, **offered: Any) -> list[Callback]:
+    entries = filter(None, plan.settings.callbacks.own.values())
+    made = [checked(build(entry, **offered), Callback, "callbacks") for entry in entries]
+    for monitor in (str(getattr(callback, "monitor", "")) for callback in made):
+        if monitor.startswith("val/") and plan.dataset.runs()[1] is None:
+            raise InputError(f"A callback monitors {monitor}, and nothing is held out. Set data.validation.tail=0.2.")
+    return made
+
+
+def loggers(plan: Plan, folder: RunFolder, sweep_name: str | None) -> list[Logger]:
+    """The chosen one, and always a CSV file."""
+    options, offered = plan.settings.logger, dict[str, Any](save_dir=str(folder.path))
+    if options.kind == "wandb":
+        import wandb
+
+        # wandb itself reads WANDB_MODE only for a process's first run.
+        more: dict[str, Any] = {"entity": options.entity, "group": options.group or sweep_name}
+        more |= {"mode": os.environ.get("WANDB_MODE"), "settings": wandb.Settings(silent=True, console="off")}
+        chosen = maker(options, **offered)(**{key: value for key, value in more.items() if key not in options.own})
+        if "anonymous" not in options.own:  # Lightning passes it anyway, and wandb then warns that it is obsolete
+            getattr(chosen, "_wandb_init", {}).pop("anonymous", None)
+    else:
+        chosen = checked(build(options, **offered), Logger, "logger")
+    return [chosen] if isinstance(chosen, CSVLogger) else [chosen, CSVLogger(folder.path, "curves")]
+
+
+def trainer(
+    plan: Plan,
+    folder: RunFolder,
+    loggers: Sequence[Logger],
+    callbacks: Sequence[Callback],
+    io: Checkpoints,
+    **fixed: Any,
+) -> Trainer:
+    """The user's arguments override the defaults here, and `fixed` ones override theirs."""
+    options = plan.settings.trainer
+    if options.accelerator in ("gpu", "cuda"):
+        find_device(options.accelerator, options.devices if isinstance(options.devices, int) else 1)
+    cluster: ClusterEnvironment = LightningEnvironment()
+    if ranks.under_slurm(options):
+        cluster = SLURMEnvironment(auto_requeue=False)
+    elif TorchElasticEnvironment.detect() and (options.devices != 1 or options.num_nodes > 1):
+        cluster = TorchElasticEnvironment()
+    elif ranks.is_first(options):
+        cluster.set_global_rank(0)  # Lightning has read it from SLURM_PROCID, and logs nothing at any other
+    uses = {"checkpointing": Checkpoint, "progress_bar": ProgressBar, "model_summary": ModelSummary}
+    make = maker(
+        options,
+        **{f"enable_{name}": any(isinstance(each, kind) for each in callbacks) for name, kind in uses.items()},
+        **{name: getattr(options, name) for name in options.SHARED},
+        default_root_dir=folder.path,
+        gradient_clip_val=plan.settings.optimizer.clip,
+        log_every_n_steps=CURVE_STEPS if plan.settings.first_order else 1,
+        num_sanity_val_steps=0,
+        logger=list(loggers),
+    )
+    plugins = make.keywords.get("plugins") or []
+    plugins = plugins if isinstance(plugins, list) else [plugins]
+    plugins += [] if any(isinstance(plugin, ClusterEnvironment) for plugin in plugins) else [cluster]
+    try:
+        return make(callbacks=[*make.keywords.get("callbacks", ()), *callbacks], plugins=[*plugins, io], **fixed)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The Trainer refuses its arguments: {error}") from None
+
+
+def checked(made: Any, kind: type, group: str) -> Any:
+    if not isinstance(made, kind):
+        raise InputError(f"The _target_ of {group} must give a {kind.__name__}, not a {type(made).__name__}.")
+    return made
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For a user's own modules. They are built in float64, since a conversion would keep float32's rounding."""
+    before = torch.get_default_dtype()
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        torch.set_default_dtype(torch.float64)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(before)

@@ -1,6 +1,8 @@
 """One job: read, train, report."""
 
-from polyode.command import datasets
+import os
+
+from polyode.command import datasets, ranks
 from polyode.command.folder import RunFolder
 from polyode.command.process import Interrupt
 from polyode.command.schema import Settings
@@ -9,23 +11,29 @@ from polyode.errors import InputError
 from polyode.imports import heavy_imports
 
 
-def run(settings: Settings, folder: RunFolder, sweep_name: str | None = None) -> float:
-    """Each stage imports what it needs, so that a mistake in the file is told before the slow imports."""
-    terminal = Terminal(quiet=sweep_name is not None)
-    dataset = datasets.load(settings.data, settings.seed)
+def run(settings: Settings, folder: RunFolder, sweep_name: str | None = None) -> float | None:
+    """The error to minimise. Of several processes only the first has one, and it alone prints and writes.
+
+    Each stage imports what it needs, so that a mistake in the file is told before the slow imports.
+    """
+    first = ranks.is_first(settings.trainer)
+    terminal = Terminal(quiet=sweep_name is not None or not first)
+    dataset, datamodule = datasets.load(settings.data, settings.seed)
     terminal.paragraph(dataset.reading)
 
     from polyode.command.plan import Plan
 
-    plan = Plan.of(settings, dataset)
+    requeued = (sweep_name is not None or "SLURM_RESTART_COUNT" in os.environ) and folder.holds(settings)
+    plan = Plan.of(folder.resuming(settings) if requeued else settings, dataset, datamodule)
     with Interrupt() as interrupt:
-        folder.claim(settings)
+        if claimed := first and not requeued:
+            folder.claim(settings)
         with heavy_imports():
             from polyode.command.session import Session
 
         try:
-            session = Session(plan, folder, terminal, sweep_name)
+            return Session(plan, folder, terminal, sweep_name, interrupt).run()
         except InputError:
-            folder.release()
+            if claimed:
+                folder.release()
             raise
-        return session.run(interrupt)

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, ClassVar, cast
 
 import hydra
-from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
@@ -21,11 +20,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from polyode.command import rules, sweep, terminal
+from polyode.command import options, rules, sweep, terminal
 from polyode.command.arguments import CONF, explained, for_hydra
 from polyode.command.folder import RunFolder
 from polyode.command.process import environment
-from polyode.command.schema import Settings
 from polyode.errors import InputError
 
 USER_ERRORS = (InputError, OSError, HydraException, OmegaConfBaseException)
@@ -35,7 +33,7 @@ def launch(arguments: Sequence[str]) -> int:
     """Run the command, and return its exit status."""
     token = secrets.token_hex(3)
     OmegaConf.register_new_resolver("token", lambda: token, replace=True)
-    ConfigStore.instance().store("schema", Settings)
+    options.store_defaults()
     Folders.missing, Folders.sweep, status = [], None, 1
     with ExitStack() as stack:
         stack.enter_context(environment(HYDRA_FULL_ERROR="1"))  # errors then come here, to be worded
@@ -61,9 +59,10 @@ def task(config: DictConfig) -> float:
     context = HydraConfig.get()
     overrides = cast(list[str], OmegaConf.to_container(context.overrides.task, resolve=False))
     folder = RunFolder(Path(context.runtime.output_dir))
+    typed = [override.partition("=")[0].lstrip("+") for override in overrides]
     if context.mode != RunMode.MULTIRUN:
         try:
-            return start(config, folder, typed=[override.partition("=")[0].lstrip("+") for override in overrides])
+            return start(config, folder, typed) or 0.0
         except USER_ERRORS as error:
             terminal.error(explained(error))
             raise SystemExit(1) from None  # before Hydra adds words of its own
@@ -71,23 +70,26 @@ def task(config: DictConfig) -> float:
     record = partial(sweep.record, home, context.job.num, folder.path, overrides)
     record("unfinished")
     try:
-        metric = start(config, folder, sweep_name=home.absolute().name)
+        metric = start(config, folder, typed, sweep_name=home.absolute().name)
     except Exception as error:  # the other runs go on, and the table tells of this one
         if not isinstance(error, USER_ERRORS):
             (folder.path / "traceback.txt").write_text(traceback.format_exc(), encoding="utf-8")
         record("failed", error=explained(error))
         return math.inf
-    record("finished", metric)
-    return metric
+    if metric is not None:
+        record("finished", metric)
+    return math.inf if metric is None else metric
 
 
-def start(config: DictConfig, folder: RunFolder, typed: Sequence[str] = (), sweep_name: str | None = None) -> float:
-    # Merging again catches what "+key=value" slipped past the schema.
-    settings = cast(Settings, OmegaConf.to_object(OmegaConf.merge(Settings, OmegaConf.to_container(config))))
-    rules.check(settings, typed)
+def start(config: DictConfig, folder: RunFolder, typed: Sequence[str], sweep_name: str | None = None) -> float | None:
+    settings = options.read(config, typed)
+    rules.check(settings, () if sweep_name else typed)  # in a sweep, a key may be meant for other runs
     from polyode.command.job import run  # NumPy and the rest wait until the arguments are known to be good
 
-    return run(settings, folder, sweep_name)
+    runtime = HydraConfig.get().runtime
+    homes = [source.path for source in runtime.config_sources if source.provider == "command-line"]
+    with options.importable(settings, [*homes, runtime.cwd]):
+        return run(settings, folder, sweep_name)
 
 
 class Folders(Callback):

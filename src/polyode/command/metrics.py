@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from polyode.command.datasets import Dataset, split
 from polyode.command.outcome import Outcome
-from polyode.command.plan import Plan
 from polyode.data.systems import System
 from polyode.data.trajectories import Trajectories
+from polyode.datasets import Dataset
 from polyode.figures.experiments.regions import Region, field_error
-from polyode.lightning.module import Fit
 from polyode.results import text
 from polyode.results.equations import Equations
 from polyode.results.scoring import Run, Score, score
@@ -22,14 +20,14 @@ from polyode.results.starts import follow
 FLOAT_DIGITS = 16  # all that float64 has
 
 
-def measure(plan: Plan, fit: Fit, outcome: Outcome) -> dict[str, Any]:
-    dataset, model = plan.dataset, outcome.model
-    metrics: dict[str, Any] = {}
+def measure(dataset: Dataset, outcome: Outcome) -> dict[str, Any]:
+    """Of the equations, the simulations, and the coefficients if the true ones are known."""
+    model, metrics = outcome.model, dict[str, Any]()
     if isinstance(model, Equations):
         metrics |= {"equations": text.lines(model), "terms": model.size, "doubts": [d.kind for d in model.doubts]}
-    if outcome.score is None:
-        metrics |= classified(dataset, outcome)
-    else:
+    elif model.known.size:
+        metrics["known_terms"] = text.lines(model.known)
+    if outcome.score is not None:
         metrics |= {"r2": outcome.score.r2, "simulation_error": outcome.score.error}
         metrics["window_error"] = outcome.score.window_error
         if dataset.tail is not None:
@@ -37,11 +35,12 @@ def measure(plan: Plan, fit: Fit, outcome: Outcome) -> dict[str, Any]:
         for name, data in {"validation_error": dataset.held_out, "test_error": dataset.test}.items():
             if data is not None:
                 metrics[name] = score(model, data).error
-    if dataset.system is not None and not model.hidden:
-        metrics |= against_truth(dataset, dataset.system, outcome)
-    if fit.descent is not None:
-        metrics |= {"loss": fit.descent.loss, "rejected_steps": fit.descent.rejected}
-    return metrics | {"steps": fit.steps}
+    if (system := dataset.system) and (truth := system.terms()) and isinstance(model, Equations) and not model.hidden:
+        found = model.numbered_terms(len(system.names))
+        metrics |= {"exact_terms": found.keys() == truth.keys(), "correct_digits": correct_digits(found, truth)}
+        if outcome.unpruned is not None:
+            metrics["network_digits"] = correct_digits(outcome.unpruned.numbered_terms(len(system.names)), truth)
+    return metrics
 
 
 def to_minimise(metrics: Mapping[str, Any]) -> float:
@@ -66,25 +65,8 @@ def forecast_error(fitted: Score, head: Trajectories, tail: Trajectories) -> flo
     return Score(fitted.model, tuple(runs)).error
 
 
-def classified(dataset: Dataset, outcome: Outcome) -> dict[str, float]:
-    assert dataset.labels is not None
-    margins = np.nan_to_num(outcome.logits(dataset.train.values[0]) * (2 * dataset.labels - 1), nan=-np.inf)
+def field_errors(dataset: Dataset, system: System, outcome: Outcome) -> dict[str, float]:
     metrics = {}
-    for name, rows in split(len(margins)).items():
-        metrics[f"{name}_accuracy"] = float((margins[rows] > 0).mean())
-        metrics[f"{name}_loss"] = float(np.logaddexp(0, -margins[rows]).mean())
-    return metrics
-
-
-def against_truth(dataset: Dataset, system: System, outcome: Outcome) -> dict[str, Any]:
-    metrics: dict[str, Any] = {}
-    if (truth := system.terms()) and isinstance(outcome.model, Equations):
-        found = outcome.model.numbered_terms(len(system.names))
-        metrics |= {"exact_terms": found.keys() == truth.keys(), "correct_digits": correct_digits(found, truth)}
-        if outcome.unpruned is not None:
-            metrics["network_digits"] = correct_digits(outcome.unpruned.numbered_terms(len(system.names)), truth)
-    if dataset.static:
-        return metrics
     clean = dataset.train if not (system.noise or system.sigma) else replace(system, noise=0, sigma=0).sample()
     x = np.concatenate(clean.values)
     t: Any = np.concatenate(clean.times)

@@ -2,20 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from polyode.command.plan import Plan
 from polyode.command.terminal import Terminal
-from polyode.lightning.module import Fit
-from polyode.lightning.objectives import Classification
 from polyode.lightning.trained import TrainedNetwork
-from polyode.results import review, text
+from polyode.results import text
 from polyode.results.equations import Equations
 from polyode.results.notation import digits
-from polyode.results.scoring import Score, score
+from polyode.results.scoring import Score
 
 MAX_TABLE = 40  # terms; the report lists any number
 MAX_EXPANSION = 300  # terms; expansion.json holds any number
@@ -28,31 +25,15 @@ SCORES = {
     "field_error": "field error",
     "correct_digits": "correct digits",
     "network_digits": "before pruning",
-    "validation_accuracy": "validation accuracy",
-    "test_accuracy": "test accuracy",
 }
 
 
 @dataclass(frozen=True)
 class Outcome:
     model: Equations | TrainedNetwork
-    score: Score | None = None  # on the training data; a classifier has none
+    score: Score | None = None  # on the training data
     unpruned: Equations | None = None
-    head: np.ndarray | None = None  # a classifier's
-
-    @classmethod
-    def of(cls, plan: Plan, fit: Fit) -> "Outcome":
-        data = plan.dataset.train
-        if fit.problem is None:
-            assert fit.network is not None
-            network = fit.network.frozen()
-            if isinstance(fit.objective, Classification):
-                return cls(network, head=fit.objective.head.detach().cpu().numpy())
-            return cls(network, score(network, data))
-        chosen, *ladder = fit.conclusions()
-        chosen = replace(chosen, parameters=plan.parameters())
-        fitted = score(chosen, data)
-        return cls(review.with_ladder(review.review(chosen, data), fitted, ladder, data), fitted, fit.unpruned())
+    module: Any = None  # the NeuralODE, if one was trained
 
     def expansion(self) -> list[list[tuple[str, bool]]]:
         """The π-net's equations in pieces, each with whether pruning dropped it; nothing if they are too long."""
@@ -60,15 +41,8 @@ class Outcome:
             return []
         return text.expansion(self.unpruned, self.model)
 
-    def logits(self, points: np.ndarray) -> np.ndarray:
-        return self.paths(points, np.array([0.0, 1.0]))[:, -1] @ self.head
 
-    def paths(self, points: np.ndarray, t: np.ndarray) -> np.ndarray:
-        assert isinstance(self.model, TrainedNetwork)
-        return self.model.carry(points, t)
-
-
-def show(terminal: Terminal, outcome: Outcome, metrics: Mapping[str, Any]) -> None:
+def show(terminal: Terminal, outcome: Outcome, metrics: Mapping[str, Any], scores: Mapping[str, str]) -> None:
     if expansion := outcome.expansion():
         terminal.styled([("The π-net in full, with the terms that pruning drops in red:", "dim")])
         for pieces in expansion:
@@ -79,8 +53,11 @@ def show(terminal: Terminal, outcome: Outcome, metrics: Mapping[str, Any]) -> No
         if 0 < outcome.model.size <= MAX_TABLE and not (outcome.model.constants or outcome.model.reactions):
             terminal.table(term_rows(outcome.model))
         terminal.paragraph((f"Doubt: {doubt.message}" for doubt in outcome.model.doubts), "yellow")
-    scores = [f"{words} {worded(metrics[name])}" for name, words in SCORES.items() if name in metrics]
-    terminal.styled([(", ".join(scores), "")])
+    elif (known := outcome.model.known).size:
+        rows = outcome.model.field.rows
+        terminal.paragraph((line + " + network" * (i in rows) for i, line in enumerate(text.lines(known))), "bold")
+    shown = [f"{words} {worded(metrics[name])}" for name, words in scores.items() if name in metrics]
+    terminal.styled([(", ".join(shown), "")])
 
 
 def worded(value: float) -> str:

@@ -1,67 +1,102 @@
-"""What a job will fit, worked out before torch is imported so that mistakes in it show at once."""
+"""What a job will fit, worked out before torch is imported so that mistakes in it show at once.
 
-from dataclasses import asdict, dataclass, replace
+This is where the settings become the arguments of `build_model` and of `Method`.
+"""
+
+import json
+from dataclasses import asdict, dataclass
 from math import comb
 from typing import Any
 
-from polyode.command.datasets import Dataset, as_segments, given
+from polyode.command import datasets
+from polyode.command.options import GROUPS, plain
 from polyode.command.schema import Settings
-from polyode.data.trajectories import Trajectories
+from polyode.datasets import Dataset
 from polyode.errors import InputError
-from polyode.experiments.function import Function, of_inputs_alone
 from polyode.models.build import build_model
-from polyode.models.given import given_model
 from polyode.models.model import Model
 from polyode.models.monomials import MAX_TERMS
 from polyode.models.prior import Prior
 from polyode.models.transitions import Map, Transition
 
 FIXED_DEGREE = 3  # what "auto" means for a network that is built before the data can choose
-RESUMED_WITH = ("seed", "features", "order", "structure", "prior", "model", "solver", "objective", "optimizer")
+FREE_ON_RESUMING = ("ckpt_path", "weights_from", "exports", "trainer", "logger", "callbacks", "report", "figures")
 
 
 @dataclass(frozen=True)
 class Plan:
     settings: Settings
     dataset: Dataset
-    data: Trajectories  # as the training takes them
+    datamodule: Any  # the user's own, if there is one
+    prior: Prior
     model: Model
     pruned: bool  # Gauss-Newton fits or prunes it, which it cannot for a network that has no listed terms
     degree: int  # of a π-net
 
     @classmethod
-    def of(cls, settings: Settings, dataset: Dataset) -> "Plan":
-        data = as_segments(dataset.train) if dataset.static else dataset.train
-        prior = Prior(**given(settings.prior, Prior))
+    def of(cls, settings: Settings, dataset: Dataset, datamodule: Any = None) -> "Plan":
+        prior = Prior(**datasets.given(settings.prior, Prior))
         degree, normal = settings.model.degree, settings.model.init == "normal"
         fixed = degree if isinstance(degree, int) else FIXED_DEGREE
-        knowledge: dict[str, Any] = {"features": settings.features, "order": settings.order, "prior": prior}
-        transition = Function() if dataset.static else Map() if settings.discrete else Transition()
         if settings.first_order:
-            model = replace(given_model(data, **knowledge)[0], transition=transition)
+            model, variables, _ = dataset.given(settings.features, prior, settings.discrete)
             # Terms that were asked about must be listed, so `build_model` gets to refuse too many of them.
             asked = settings.structure or settings.exports or any(vars(settings.prior).values())
-            narrow = normal and comb(len(model.variables) + fixed, fixed) > MAX_TERMS and not asked
-            if settings.model.name == "mlp" or dataset.labels is not None or narrow:
-                return cls(settings, dataset, data, model, False, fixed)
-        degree = fixed if settings.first_order or normal else degree
-        model = build_model(data, degree, structure=settings.structure, transition=transition, **knowledge)
-        if model.constants and (settings.first_order or normal):
-            raise InputError("Constants inside features need optimizer=gauss_newton and model.init=monomials.")
-        return cls(settings, dataset, data, of_inputs_alone(model) if dataset.static else model, True, fixed)
+            narrow = normal and comb(len(variables) + fixed, fixed) > MAX_TERMS and not asked
+            if settings.model.kind != "pinet" or not settings.prune or narrow:
+                return cls(settings, dataset, datamodule, prior, model, False, fixed)
+        model = build_model(
+            dataset.runs()[0],
+            fixed if settings.first_order or normal else degree,
+            features=settings.features,
+            order=settings.order,
+            structure=settings.structure,
+            prior=prior,
+            transition=Map() if settings.discrete else Transition(),
+        )
+        if model.constants and normal and not settings.first_order:
+            raise InputError("With constants inside features, Gauss-Newton needs model.init=monomials.")
+        return cls(settings, dataset, datamodule, prior, dataset.adapted(model), True, fixed)
+
+    def method(self, solver: str) -> dict[str, Any]:
+        """The arguments of `Method`. Where Gauss-Newton only prunes, it replaces an objective that it cannot take."""
+        settings = self.settings
+        return {
+            "objective": "segments" if settings.objective.kind == "segments" else "latent",
+            "solver": solver,
+            "substeps": settings.solver.substeps,
+            "shared_noise": settings.data.errors == "shared",
+        }
 
     def parameters(self) -> dict[str, Any]:
         """Those of the `PolyODE` that would make this fit."""
-        plain = asdict(self.settings)
-        prior = {name: value for name, value in plain["prior"].items() if value}
-        solver = plain["solver"]["name"].replace("torchdyn", "auto")
-        named = {name: plain[name] for name in ("order", "structure", "discrete")} | {
-            "features": plain["features"] or None
+        settings = self.settings
+        return {
+            "degree": settings.model.degree,
+            "features": settings.features or None,
+            "prior": {name: value for name, value in asdict(settings.prior).items() if value} or None,
+            "solver": settings.solver.name if settings.solver.kind == "a tableau" else "auto",
+            **{name: getattr(settings, name) for name in ("order", "structure", "discrete")},
         }
-        return named | {"degree": plain["model"]["degree"], "solver": solver, "prior": prior or None}
 
     def identity(self) -> dict[str, Any]:
         """What must be the same for a checkpoint to resume this job."""
-        plain = asdict(self.settings)
-        discrete = self.settings.discrete or None  # as it is in a checkpoint from before there were maps
-        return {"data": self.dataset.digest(), "discrete": discrete, **{name: plain[name] for name in RESUMED_WITH}}
+        kept = {name: value for name, value in plain(self.settings).items() if name not in FREE_ON_RESUMING}
+        for name in kept.keys() & GROUPS.keys():
+            kept[name]["own"] = json.dumps(getattr(self.settings, name).own, sort_keys=True, default=str)
+        return kept | {"data": self.dataset.digest()}
+
+    def check_resumes(self, saved: dict[str, Any] | None) -> None:
+        """`saved` is a checkpoint's `identity`. A key that only one of the two versions has is not compared."""
+
+        def differ(old: Any, new: Any) -> bool:
+            both = isinstance(old, dict) and isinstance(new, dict)
+            return any(old[key] != new[key] for key in old.keys() & new.keys()) if both else old != new
+
+        if saved is None:
+            raise InputError("This checkpoint was not written by the command. To start from it, use weights_from.")
+        if changed := [name for name, value in self.identity().items() if differ(saved.get(name, value), value)]:
+            raise InputError(
+                f"The checkpoint was made with different settings for {', '.join(changed)}. Repeat the first "
+                "run's arguments, which its config.yaml shows, and add ckpt_path."
+            )

@@ -1,68 +1,90 @@
-"""Data-parallel Adam. The job's own process is the first; it starts the others, which only share in the gradients."""
+"""The processes of Lightning's DDP.
 
-import multiprocessing
-import signal
+Lightning would start them by repeating the command line, which in a sweep is that of the whole sweep, and in a
+launcher's worker is not the command's at all. So where neither torchrun nor SLURM has started them, the job does.
+"""
+
+import os
+import pickle
+import socket
+import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from datetime import timedelta
-from functools import partial
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
-import torch
-from torch import distributed
-
-from polyode.command import datasets
-from polyode.command.assembly import assemble
-from polyode.command.plan import Plan
 from polyode.command.process import environment
-from polyode.command.schema import Settings
-from polyode.inference.device import find_device
-from polyode.lightning.discover import train
+from polyode.command.schema import Trainer
 
-PATIENCE = timedelta(minutes=10)  # for a process that has died without a word
+PATIENCE = 10  # seconds, for the other processes to leave by themselves
+
+
+def under_slurm(options: Trainer) -> bool:
+    """Whether SLURM has started a task for each device. A job of one process is on its own, whatever its task."""
+    several = options.devices != 1 or options.num_nodes > 1
+    return several and int(os.environ.get("SLURM_NTASKS", 1)) > 1 and "LOCAL_RANK" not in os.environ
+
+
+def is_first(options: Trainer) -> bool:
+    names = ["SLURM_PROCID"] if under_slurm(options) else ["LOCAL_RANK", "NODE_RANK", "GROUP_RANK"]
+    return (options.devices == 1 == options.num_nodes) or not any(int(os.environ.get(name, 0)) for name in names)
 
 
 @contextmanager
-def other_ranks(settings: Settings) -> Iterator[None]:
-    if settings.trainer.devices == 1:
+def processes(trainer: Any, *job: Any) -> Iterator[None]:
+    """This node's other processes, which run the `job`. At the end each leaves the group, as NCCL requires."""
+    if trainer.world_size == 1:
         yield
         return
+    import torch
+    from torch import distributed
+
     with ExitStack() as stack:
-        meeting = Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting").as_uri()
-        spawn = partial(multiprocessing.get_context("spawn").Process, target=assist, daemon=True)
-        processes = [spawn(args=(settings, rank, meeting)) for rank in range(1, settings.trainer.devices)]
-        for process in processes:
-            process.start()
-        try:
-            stack.enter_context(member(settings, 0, meeting))
-            yield
-        finally:  # before the group breaks up, which they would report as an error
-            for process in processes:
-                process.kill()
-                process.join()
-
-
-def assist(settings: Settings, rank: int, meeting: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the first process decides when to stop
-    with member(settings, rank, meeting):
-        device = find_device(f"{settings.trainer.accelerator}:{rank}")
-        plan = Plan.of(settings, datasets.load(settings.data, settings.seed))
-        train(assemble(plan, device, rank), device)
-
-
-@contextmanager
-def member(settings: Settings, rank: int, meeting: str) -> Iterator[None]:
-    """The processes find each other through a file, and talk over the loopback interface alone."""
-    threads, count = torch.get_num_threads(), settings.trainer.devices
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    with environment(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback):
-        backend = "gloo" if settings.trainer.accelerator == "cpu" else "nccl"
-        distributed.init_process_group(backend, meeting, PATIENCE, count, rank)
-        torch.set_num_threads(max(1, threads // count))
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        if not trainer.strategy.cluster_environment.creates_processes_externally:
+            stack.enter_context(environment(LOCAL_RANK="0"))  # so that Lightning starts none
+            if trainer.num_nodes == 1:
+                stack.enter_context(on_loopback())
+            for rank in range(1, trainer.num_devices):
+                command, variables = [sys.executable, "-P", "-m", __name__], os.environ | {"LOCAL_RANK": str(rank)}
+                process = subprocess.Popen(command, stdin=subprocess.PIPE, env=variables)
+                stack.callback(end, process)
+                with process.stdin as pipe:  # type: ignore[union-attr]
+                    pickle.dump((sys.path, job), pipe)
         try:
             yield
         finally:
-            torch.set_num_threads(threads)
-            distributed.destroy_process_group()
+            if distributed.is_initialized():
+                distributed.destroy_process_group()
+
+
+@contextmanager
+def on_loopback() -> Iterator[None]:
+    """Hosts the meeting as torchrun does, but where no other machine can reach it. torch's own listens everywhere."""
+    from torch.distributed import TCPStore
+
+    listener, interface = socket.create_server(("127.0.0.1", 0)), "lo0" if sys.platform == "darwin" else "lo"
+    host, port = listener.getsockname()
+    store = TCPStore(host, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
+    interfaces = dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), interface)
+    with environment(MASTER_ADDR=host, MASTER_PORT=str(store.port), TORCHELASTIC_USE_AGENT_STORE="True", **interfaces):
+        yield
+
+
+def end(process: subprocess.Popen) -> None:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(PATIENCE)
+    process.kill()
+    process.wait()
+
+
+if __name__ == "__main__":
+    import gc
+
+    from polyode.command.job import run
+    from polyode.errors import InputError
+
+    sys.path[:], job = pickle.load(sys.stdin.buffer)  # from the first process
+    with suppress(InputError):  # which the first process meets too, and tells
+        run(*job)
+    gc.freeze()

@@ -12,8 +12,8 @@ from polyode.command.schema import Settings
 from polyode.errors import InputError
 
 BOUNDS = {"least": (operator.ge, "at least"), "above": (operator.gt, "above"), "most": (operator.le, "at most")}
+OF_GIVEN = ("equations", "guesses", "starts", "positive", "negative")  # the fields of a prior that any network takes
 MAX_DEGREE = 100  # far past what float64 can resolve, and it keeps a slip of the finger from filling the memory
-OBJECTIVE_OF_DATA = {"function": "regression", "moons": "classification"}
 
 
 def check(settings: Settings, typed: Sequence[str] = ()) -> None:
@@ -28,7 +28,7 @@ def bad_values(group: Any, prefix: str = "") -> Iterator[str]:
         name, value, limits = prefix + entry.name, getattr(group, entry.name), entry.metadata
         if is_dataclass(value):
             yield from bad_values(value, f"{name}.")
-        elif value is not None:
+        elif value is not None and not (entry.name == "name" and group.kind == "own"):
             for item in value if isinstance(value, list) else [value]:
                 if "choices" in limits and item not in limits["choices"]:
                     yield f"{name} cannot be {item}. Choose from {', '.join(map(str, limits['choices']))}."
@@ -41,13 +41,19 @@ def bad_shapes(settings: Settings) -> Iterator[str]:
     degree, data = settings.model.degree, settings.data
     if degree != "auto" and not (isinstance(degree, int) and 1 <= degree <= MAX_DEGREE):
         yield f"model.degree={degree} must be auto, or a whole number from 1 to {MAX_DEGREE}."
-    if (solver := settings.solver.name) not in ("auto", "torchdyn"):
+    if (solver := settings.solver.name) != "auto" and settings.solver.kind == "a tableau":
         from polyode.inference.method import SOLVERS  # with SciPy, which the usual job can do without until later
 
         if solver not in SOLVERS:
             yield f"solver.name cannot be {solver}. Choose from {', '.join(SOLVERS)}, torchdyn."
-    if settings.ckpt_path is not None and not os.path.exists(settings.ckpt_path):
-        yield f"There is no checkpoint {settings.ckpt_path}. Give a run folder, or its last.ckpt."
+    for path in (settings.ckpt_path, settings.weights_from):
+        if path is not None and not os.path.exists(path):
+            yield f"There is no checkpoint {path}. Give a run folder, or its last.ckpt."
+    for name, entry in settings.callbacks.own.items():
+        if entry is not None and not (isinstance(entry, dict) and "_target_" in entry):
+            yield f"callbacks.{name} needs its class, as in +callbacks.{name}._target_=module.Class."
+    if settings.logger.kind == "tensorboard" and not (find_spec("tensorboard") or find_spec("tensorboardX")):
+        yield "logger=tensorboard needs TensorBoard: pip install tensorboard."
     if len(settings.optimizer.betas) != 2:
         yield "optimizer.betas holds two numbers, as in optimizer.betas=[0.9,0.999]."
     if not settings.model.hidden:
@@ -55,14 +61,8 @@ def bad_shapes(settings: Settings) -> Iterator[str]:
     for name in ("guesses", "starts"):
         if not isinstance(getattr(settings.prior, name), dict | None):
             yield f"prior.{name} takes names and values, as in 'prior.{name}={{a: 1.5}}'."
-    if data.name == "system" and not (data.equations and data.starts):
+    if data.kind == "system" and not (data.equations and data.starts):
         yield "The data need a file (data.path), or a system to simulate (data.equations and data.starts)."
-    if data.name == "function":
-        ends = data.interval or []
-        if not (len(ends) == 2 and -math.inf < ends[0] < ends[1] < math.inf and data.points):
-            yield "data.function needs data.points and data.interval=[low,high]."
-    if data.name == "moons" and (data.points or 0) < 10:
-        yield "data=moons needs data.points of at least 10, to split them 80/10/10."
     if data.validation.tail and data.validation.trajectories:
         yield "Hold out either data.validation.tail or data.validation.trajectories, not both."
     if settings.figures.start is not None and len(settings.figures.start) != 2:
@@ -80,44 +80,35 @@ def is_positive(text: str) -> bool:
 
 
 def conflicts(settings: Settings) -> Iterator[str]:
-    model, objective, solver, data = settings.model, settings.objective.name, settings.solver.name, settings.data.name
-    knowledge = settings.structure is not None or any(vars(settings.prior).values())
+    model, objective, solver, trainer = settings.model, settings.objective, settings.solver, settings.trainer
+    of_terms = [name for name, value in vars(settings.prior).items() if value and name not in OF_GIVEN]
+    of_terms += [name for name in ("structure", "exports") if getattr(settings, name)]
 
-    for kind, needed in OBJECTIVE_OF_DATA.items():
-        if data == kind and objective != needed:
-            yield f"These data are no time series, so objective={objective} does not apply. Set objective={needed}."
-        if data != kind and objective == needed:
-            yield f"objective={needed} is for data={'moons' if kind == 'moons' else 'quartic'} and its like."
-    if data in OBJECTIVE_OF_DATA and (settings.order != 1 or settings.structure is not None):
-        yield "order and structure describe differential equations, and these data are no time series."
-    if data == "function" and set(settings.exports) - {"latex"}:
-        yield "A function is no differential equation, so it exports only as latex."
     if settings.discrete and "sbml" in settings.exports:
         yield "SBML has no discrete maps. Export another format."
     if "sbml" in settings.exports and find_spec("libsbml") is None:
         yield "Exporting SBML needs python-libsbml: pip install 'polyode[sbml]'."
-    if data == "moons" and (knowledge or settings.features or settings.exports):
-        yield "A classifier has no equations, so prior, features and exports do not apply to it."
-    if model.name == "mlp" and (knowledge or settings.exports):
-        yield "An MLP has no terms, so prior, structure and exports do not apply to it. Set model=pinet."
-    if model.name == "pinet" and model.init == "monomials" and model.width is not None:
+    if model.kind != "pinet" and of_terms:
+        yield f"This network has no terms, so {of_terms[0]} does not apply to it. Set model=pinet."
+    if not settings.prune and of_terms:
+        yield f"With prune=false there are no equations, so {of_terms[0]} does not apply."
+    if model.kind == "pinet" and model.init == "monomials" and model.width is not None:
         yield "model.init=monomials has one unit for each monomial. To choose a width, set model.init=normal."
-    if settings.prior.equations and (settings.first_order or model.init == "normal"):
-        yield "prior.equations leaves no network to train. Set optimizer=gauss_newton and model.init=monomials."
 
     if settings.first_order:
-        if objective == "latent":
+        if objective.kind == "latent":
             yield "objective=latent is solved by optimizer=gauss_newton. With Adam, set objective=segments or windows."
-        if settings.discrete:
-            yield "discrete=true needs optimizer=gauss_newton and model=pinet."
         if settings.order == 2:
             yield "order=2 has unmeasured states, which need objective=latent, optimizer=gauss_newton and model=pinet."
         return
+    if settings.prior.equations and model.init == "normal":
+        yield "With prior.equations, Gauss-Newton needs model.init=monomials. Or set optimizer=adam."
     for refused, reason in [
-        (model.name == "mlp", "model=mlp is no polynomial"),
-        (solver == "torchdyn", "solver=torchdyn gives gradients but no Jacobians"),
-        (objective in ("windows", "classification"), f"objective={objective} gives a loss but no Jacobians"),
-        (settings.trainer.devices > 1, "Several processes (trainer=ddp) share gradients but no Jacobians"),
+        (model.kind != "pinet", "This model is no polynomial"),
+        (solver.kind == "torchdyn", "solver=torchdyn gives gradients but no Jacobians"),
+        (objective.kind in ("windows", "own"), "This objective gives a loss but no Jacobians"),
+        (isinstance(trainer.devices, int) and trainer.devices * trainer.num_nodes > 1, "Processes share no Jacobians"),
+        (settings.weights_from or not settings.prune, "weights_from and prune=false are for a network"),
     ]:
         if refused:
             yield f"{reason}, so optimizer=gauss_newton cannot be used. Set optimizer=adam."
@@ -128,6 +119,6 @@ def idle_keys(settings: Settings, typed: Sequence[str]) -> Iterator[str]:
         group_name, key, *_ = *name.split("."), ""
         group = getattr(settings, group_name, None)
         for entry in fields(group) if is_dataclass(group) else ():
-            only, chosen = entry.metadata.get("only"), getattr(group, "kind", getattr(group, "name", ""))
-            if entry.name == key and only and chosen not in only:
+            only, chosen = entry.metadata.get("only"), getattr(group, "kind", "")
+            if entry.name == key and only and chosen not in (*only, "own"):
                 yield f"{name} has no effect when the {group_name} is {chosen}. It is for: {', '.join(only)}."

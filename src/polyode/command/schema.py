@@ -2,13 +2,10 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any
-
-from omegaconf import MISSING
+from typing import Any, ClassVar
 
 FIRST_ORDER = ("adam", "adamw")
 FILE, SYSTEM = ("file",), ("system",)
-GENERATED = ("system", "function", "moons")
 EXPORTS = {
     "python": "model.py",
     "torch": "model_torch.py",
@@ -22,6 +19,22 @@ EXPORTS = {
 def key(default: Any = None, only: tuple[str, ...] = (), **limits: Any) -> Any:
     """A key that acts `only` with some options of its group, within limits: `choices`, `least`, `above`, `most`."""
     return field(default_factory=lambda: deepcopy(default), metadata={"only": only, **limits})
+
+
+@dataclass
+class Option:
+    """A group's option, which is built from its `_target_`. A user's own target takes whatever keys its file has."""
+
+    TARGETS: ClassVar[dict[str, str]] = {}  # the built-in ones, by kind
+    SHARED: ClassVar[tuple[str, ...]] = ()  # the keys that the command reads itself, whatever the target
+    OPEN: ClassVar[bool] = False  # a built-in target takes further keys too
+
+    _target_: str | None = None
+    own: Any = None  # the keys that go to the target unchecked
+
+    @property
+    def kind(self) -> str:
+        return next((kind for kind, target in self.TARGETS.items() if target == self._target_), "own")
 
 
 @dataclass
@@ -44,7 +57,12 @@ class Test:
 
 
 @dataclass
-class Data:
+class Data(Option):
+    """Every default is None, since every option of this group has these keys."""
+
+    TARGETS = {"system": "polyode.command.datasets.read_or_simulate"}
+    SHARED = ("validation",)
+
     path: str | None = None
     time: str | None = key(only=FILE)
     step: float | None = key(only=FILE, above=0)
@@ -58,9 +76,9 @@ class Data:
     window: Any = key(only=FILE)
     names: list[str] | None = key(only=FILE)
     sheet: str | None = key(only=FILE)
-    replicates: bool = key(False, FILE)
+    replicates: bool | None = key(only=FILE)
     errors: Any = None
-    exact_start: bool = key(False, FILE)
+    exact_start: bool | None = key(only=FILE)
     interpolation: Any = key(only=FILE)
     time_unit: str | None = key(only=FILE)
     decimal: str | None = key(only=FILE)
@@ -68,31 +86,28 @@ class Data:
     test: Test = key(Test(), FILE)
 
     equations: list[str] | None = key(only=SYSTEM)
+    constants: Any = key(only=SYSTEM)
     starts: list[Any] | None = key(only=SYSTEM)
     t_end: float | None = key(only=SYSTEM, above=0)
     times: list[float] | None = key(only=SYSTEM)
     method: str | None = key(only=SYSTEM)
     tolerance: float | None = key(only=SYSTEM, above=0)
-    points: int | None = key(only=GENERATED, least=2, most=10**7)
-    noise: float = key(0.0, ("system", "function"), least=0)
-    sigma: float = key(0.0, GENERATED, least=0)
+    points: int | None = key(only=SYSTEM, least=2, most=10**7)
+    noise: float | None = key(only=SYSTEM, least=0)
+    sigma: float | None = key(only=SYSTEM, least=0)
 
-    function: str | None = key(only=("function",))
-    interval: list[float] | None = key(only=("function",))
-    moons: bool = key(False, ("moons",))
-
-    validation: Validation = key(Validation(), ("file", "system"))
+    validation: Validation = key(Validation())
 
     @property
-    def name(self) -> str:
-        if self.path is not None:
-            return "file"
-        return "moons" if self.moons else "system" if self.function is None else "function"
+    def kind(self) -> str:
+        return "file" if self.path is not None and super().kind == "system" else super().kind
 
 
 @dataclass
-class Model:
-    name: str = key(MISSING, choices=("pinet", "mlp"))
+class Model(Option):
+    TARGETS = {"pinet": "polyode.lightning.PiNet", "mlp": "polyode.lightning.MLP"}
+
+    name: str = key("pinet", choices=("pinet", "mlp"))
     degree: int | str = key("auto", ("pinet",))
     init: str = key("monomials", ("pinet",), choices=("monomials", "normal"))
     width: int | None = key(only=("pinet",), least=1, most=10_000)
@@ -102,28 +117,40 @@ class Model:
 
 
 @dataclass
-class Solver:
-    name: str = MISSING  # auto, torchdyn, or any tableau
+class Solver(Option):
+    TARGETS = {"a tableau": "polyode.lightning.RungeKutta", "torchdyn": "polyode.lightning.Torchdyn"}
+    SHARED = ("substeps",)
+
+    name: str = "auto"  # auto, torchdyn, or any tableau
     substeps: int | None = key(only=("a tableau",), least=1, most=10_000)  # None: as many as the error needs
     method: str = key("dopri5", ("torchdyn",), choices=("dopri5", "tsit5"))
     tolerance: float = key(1e-6, ("torchdyn",), least=1e-14, most=1)
     gradients: str = key("autograd", ("torchdyn",), choices=("autograd", "adjoint"))
 
-    @property
-    def kind(self) -> str:
-        return self.name if self.name == "torchdyn" else "a tableau"
-
 
 @dataclass
-class Objective:
-    name: str = key(MISSING, choices=("latent", "segments", "windows", "regression", "classification"))
+class Objective(Option):
+    TARGETS = {
+        "latent": "polyode.inference.method.Method",
+        "segments": "polyode.lightning.SegmentLoss",
+        "windows": "polyode.lightning.WindowLoss",
+    }
+
+    name: str = "latent"
     length: int = key(20, ("windows",), least=2)  # samples in a window
     count: int | None = key(only=("windows",), least=1)  # windows drawn at random; None lays them end to end
 
 
 @dataclass
-class Optimizer:
-    name: str = key(MISSING, choices=("gauss_newton", *FIRST_ORDER))
+class Optimizer(Option):
+    TARGETS = {
+        "gauss_newton": "polyode.lightning.GaussNewton",
+        "adam": "torch.optim.Adam",
+        "adamw": "torch.optim.AdamW",
+    }
+    SHARED, OPEN = ("decay", "clip", "batch_size"), True
+
+    name: str = key("gauss_newton", choices=("gauss_newton", *FIRST_ORDER))
     lr: float = key(0.01, FIRST_ORDER, above=0, most=1000)
     decay: float = key(0.001, FIRST_ORDER, above=0, most=1)  # the last learning rate over the first
     betas: list[float] = key([0.95, 0.99], FIRST_ORDER, least=0, most=0.999999)
@@ -133,15 +160,26 @@ class Optimizer:
 
 
 @dataclass
-class Trainer:
-    accelerator: str = key(MISSING, choices=("cpu", "gpu"))
-    devices: int = key(1, least=1, most=256)
-    max_epochs: int = key(2000, least=1)  # of Adam; Gauss-Newton stops when it has converged
+class Trainer(Option):
+    TARGETS = {"lightning": "pytorch_lightning.Trainer"}
+    SHARED, OPEN = ("accelerator", "devices", "num_nodes", "max_epochs"), True
+
+    accelerator: str = "cpu"
+    devices: Any = 1
+    num_nodes: int = key(1, least=1)
+    max_epochs: int | None = key(2000, least=-1)  # Gauss-Newton stops when it has converged
 
 
 @dataclass
-class Logger:
-    name: str = key(MISSING, choices=("csv", "wandb"))
+class Logger(Option):
+    TARGETS = {
+        "csv": "pytorch_lightning.loggers.CSVLogger",
+        "tensorboard": "pytorch_lightning.loggers.TensorBoardLogger",
+        "wandb": "pytorch_lightning.loggers.WandbLogger",
+    }
+    OPEN = True
+
+    name: str | None = None  # of the logger's folder, or of the run in wandb
     project: str = key("polyode", ("wandb",))
     entity: str | None = key(only=("wandb",))
     group: str | None = key(only=("wandb",))  # None: the sweep's folder
@@ -149,7 +187,11 @@ class Logger:
 
 
 @dataclass
-class Callbacks:
+class Callbacks(Option):
+    """Each further key is one callback."""
+
+    SHARED = ("progress", "every_seconds")
+
     progress: bool = True
     every_seconds: float | None = key(30.0, least=0)  # between logs of the current model; None: only at the end
 
@@ -180,8 +222,12 @@ class Prior:
 
 @dataclass
 class Settings:
+    """A new key needs a line here, and one in `plan` if it changes the fit."""
+
     seed: int = key(0, least=0, most=2**32 - 1)
     ckpt_path: str | None = None
+    weights_from: str | None = None
+    prune: bool = True
     features: list[str] = key([])
     order: int = key(1, choices=(1, 2))
     structure: str | None = key(choices=("populations", "reactions"))
@@ -193,11 +239,13 @@ class Settings:
     solver: Solver = field(default_factory=Solver)
     objective: Objective = field(default_factory=Objective)
     optimizer: Optimizer = field(default_factory=Optimizer)
+    scheduler: Option = field(default_factory=Option)
     trainer: Trainer = field(default_factory=Trainer)
     logger: Logger = field(default_factory=Logger)
     callbacks: Callbacks = field(default_factory=Callbacks)
+    report: Option = field(default_factory=Option)
     figures: Figures = field(default_factory=Figures)
 
     @property
     def first_order(self) -> bool:
-        return self.optimizer.name in FIRST_ORDER
+        return self.optimizer.kind != "gauss_newton"

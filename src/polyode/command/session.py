@@ -1,119 +1,160 @@
-"""The part of a job that needs torch: the training, with its callbacks, and then the results."""
+"""The part of a job that needs torch: the training, and then the results."""
 
 import math
 import time
-from dataclasses import asdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from polyode.command import gallery, metrics, ranks
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from polyode.command import assembly, metrics, ranks, report
 from polyode.command import terminal as terminals
-from polyode.command.assembly import assemble
 from polyode.command.folder import CHECKPOINT, EQUATIONS, EXPANSION, REPORT, RunFolder
+from polyode.command.options import build, plain
 from polyode.command.outcome import Outcome, show
 from polyode.command.plan import Plan
 from polyode.command.process import Interrupt, environment
 from polyode.command.schema import EXPORTS
+from polyode.command.schema import Trainer as TrainerOptions
+from polyode.command.supervision import History, Stopped, Supervisor, quiet_lightning
 from polyode.command.terminal import Terminal
-from polyode.inference.device import find_device
+from polyode.errors import InputError
 from polyode.io import storage
 from polyode.io.exports import export
 from polyode.io.report import write_report
-from polyode.lightning.callbacks import AfterStep, Checkpoint, Periodic, Stepwise, StopWhen
-from polyode.lightning.discover import train
-from polyode.lightning.loggers import FolderLog, WandbLog
-from polyode.lightning.module import Fit
+from polyode.lightning import NeuralODE, PolynomialODE, RejectBlowUps, checkpoints
+from polyode.lightning.loggers import finish, log_equations, log_image, start
+from polyode.results import review
 from polyode.results.equations import Equations
-
-CURVE_POINTS = 500
-BAR_SECONDS = 0.1
 
 
 class Session:
-    def __init__(self, plan: Plan, folder: RunFolder, terminal: Terminal, sweep_name: str | None) -> None:
+    """A network is trained first, if the optimizer is not Gauss-Newton. Gauss-Newton then fits or prunes the terms."""
+
+    def __init__(
+        self, plan: Plan, folder: RunFolder, terminal: Terminal, sweep_name: str | None, interrupt: Interrupt
+    ) -> None:
         self.plan, self.settings, self.folder, self.terminal = plan, plan.settings, folder, terminal
-        self.device = find_device(self.settings.trainer.accelerator, self.settings.trainer.devices)
-        self.fit = assemble(plan, self.device)
-        self.others = gallery.compared_models(plan)
-        self.history: list[tuple[int, Any]] = []  # the model at some steps, for an animation
-        self.log = self._open_log(sweep_name)
+        self.sweep_name, self.interrupt, self.first = sweep_name, interrupt, ranks.is_first(plan.settings.trainer)
+        self.report: report.Report = build(self.settings.report, plan=plan)
+        self.data, self.history = assembly.data_module(plan), History(report.FRAMES)
+        self.network: NeuralODE | None = assembly.neural_ode(plan) if self.settings.first_order else None
+        self.search: PolynomialODE | None = None if self.network else assembly.polynomial_ode(plan, None)
+        draw = self.report.forecast if self.settings.figures.enabled else lambda model: None
+        self.callbacks = assembly.callbacks(plan, folder=folder.path, at_end=False, draw=draw)
+        self.notes: dict[str, Any] = {"settings": plan.identity(), "parameters": plan.parameters()}
+        self.resumed = None if self.settings.ckpt_path is None else checkpoints.read(self.settings.ckpt_path)
+        if self.resumed is not None:
+            plan.check_resumes(self.resumed.get("settings"))
+        self.loggers: list[Logger] = []
+        self.counts: dict[str, Any] = {"steps": 0, "training_seconds": 0.0}
 
-    def _open_log(self, sweep_name: str | None) -> FolderLog:
-        logger = self.settings.logger
-        if logger.name != "wandb":
-            return FolderLog(self.folder.path)
-        run = {"project": logger.project, "entity": logger.entity, "group": logger.group or sweep_name}
-        with environment(WANDB_ERROR_REPORTING="false", **({"WANDB_MODE": "offline"} if logger.offline else {})):
-            return WandbLog(self.folder.path, asdict(self.settings), **run)
-
-    def run(self, interrupt: Interrupt) -> float:
+    def run(self) -> float | None:
         summary = None
-        try:
-            seconds = self._train(interrupt)
-            interrupt.lift()
-            summary = self._report(Outcome.of(self.plan, self.fit), seconds)
-        finally:
-            self.log.close(
-                summary, [self.folder / name for name in (EQUATIONS, CHECKPOINT) if (self.folder / name).exists()]
-            )
+        with ExitStack() as stack:
+            stack.enter_context(quiet_lightning())
+            if self.settings.logger.kind == "wandb":
+                variables = {"WANDB_ERROR_REPORTING": "false", "WANDB_DATA_DIR": str(self.folder / "wandb")}
+                variables |= {"WANDB_MODE": "offline"} if self.settings.logger.offline else {}
+                stack.enter_context(environment(**variables))
+            self.loggers = assembly.loggers(self.plan, self.folder, self.sweep_name)
+            try:
+                self._train()
+                self.interrupt.lift()
+                summary = self._results() if self.first else None
+            except MisconfigurationException as error:
+                raise InputError(str(error)) from None
+            except Stopped:
+                if self.first:
+                    path = Path(str(self.folder), CHECKPOINT)
+                    terminals.error(f"Stopped. To resume, repeat the command with ckpt_path={path}")
+            finally:
+                if self.first:
+                    finish(self.loggers, summary, [self.folder / name for name in (EQUATIONS, CHECKPOINT)])
+        if summary is None:
+            return self.interrupt.exit() if self.first else None
         self.terminal.styled([(f"Run folder: {self.folder}", "")])
         return metrics.to_minimise(summary)
 
-    def _train(self, interrupt: Interrupt) -> float:
-        options, checkpoint = self.settings.callbacks, Checkpoint(self.folder / CHECKPOINT)
-        callbacks: list[AfterStep] = [Stepwise(CURVE_POINTS, self._log_loss), checkpoint]
-        callbacks.append(StopWhen(lambda: interrupt.received is not None))
-        if options.every_seconds is not None:
-            callbacks.append(Periodic(options.every_seconds, self._log_current))
-        if self.settings.figures.animate:
-            callbacks.append(Stepwise(gallery.FRAMES, lambda fit: self.history.append((fit.steps, fit.current()))))
-        with ranks.other_ranks(self.settings), self.terminal.progress(options.progress) as bar:
-            callbacks.append(Periodic(BAR_SECONDS, lambda fit: bar(*fit.status())))
-            start = time.perf_counter()
-            try:
-                train(self.fit, self.device, callbacks)
-            except (SystemExit, RuntimeError):  # Lightning's answer to SIGTERM, or another process's
-                if interrupt.received is None:
-                    raise
-            seconds = time.perf_counter() - start
-        checkpoint.save(self.fit)
-        if interrupt.received is not None:
-            terminals.error(
-                f"Stopped. To resume, repeat the command with ckpt_path={Path(str(self.folder), CHECKPOINT)}"
-            )
-            raise SystemExit(128 + interrupt.received)
-        return seconds
+    def _train(self) -> None:
+        resumed, options = self.resumed, self.settings.trainer
+        if self.network is not None:
+            self.notes["limits"] = limits = (options.max_epochs, options.own.get("max_steps"))
+            # A checkpoint of the pruning holds the network's, which goes on only if it may now train for longer.
+            finished = resumed is not None and "trained" in resumed and resumed["limits"] == limits
+            own = resumed and resumed.get("trained", resumed)
+            self._fit(self.network, self.callbacks, own, **({"limit_train_batches": 0} if finished else {}))
+            rejected = sum(each.rejected for each in self.callbacks if isinstance(each, RejectBlowUps))
+            self.counts |= {"loss": self.network.whole_loss(), "rejected_steps": rejected}
+            if not math.isfinite(self.counts["loss"]):
+                raise InputError("The simulation blows up on the data. Check the known terms, or lower optimizer.lr.")
+            if not (self.plan.pruned and self.first):
+                return
+            self.notes["trained"] = own if finished else checkpoints.read(self.folder.path)
+            self.search = assembly.polynomial_ode(self.plan, self.network.current())
+            self.search.metric, self.search.steps = "pruning/loss", self.network.steps
+            self.callbacks, resumed = [], resumed if finished else None
+            alone = TrainerOptions(options.TARGETS["lightning"], {"limit_val_batches": 0}, options.accelerator)
+            self.plan = replace(self.plan, settings=replace(self.settings, trainer=alone))
+        assert self.search is not None
+        self.search.stop = lambda: self.interrupt.received is not None
+        callbacks = [each for each in self.callbacks if not isinstance(each, RejectBlowUps)]
+        resumed = None if resumed and "descent" in resumed else resumed  # the search of 0.1.0 is made again
+        self._fit(self.search, callbacks, resumed, max_epochs=-1, gradient_clip_val=None)
 
-    def _log_loss(self, fit: Fit) -> None:
-        if math.isfinite(loss := fit.status()[2]):
-            self.log.metrics({"loss" if fit.state is None else "gauss_newton_loss": loss}, fit.steps)
+    def _fit(self, module: Any, callbacks: Sequence[Callback], resumed: dict[str, Any] | None, **fixed: Any) -> None:
+        with self.terminal.progress(self.settings.callbacks.progress) as bar:
+            added = [self.history] if self.settings.figures.animate else []
+            callbacks = [*callbacks, *added, Supervisor(self.folder / CHECKPOINT, self.interrupt, bar)]
+            io = checkpoints.Checkpoints(self.notes, resumed)
+            trainer: Trainer = assembly.trainer(self.plan, self.folder, self.loggers, callbacks, io, **fixed)
+            path = None if resumed is None else checkpoints.file_of(self.settings.ckpt_path or "")
+            if self.first and "trained" not in self.notes:
+                start(self.loggers, plain(self.settings))
+            with ranks.processes(trainer, self.settings, self.folder):
+                began = time.perf_counter()
+                trainer.fit(module, datamodule=self.data, ckpt_path=path)
+                self.counts["training_seconds"] += time.perf_counter() - began
+                self.counts["steps"] = module.steps
+                if fixed.get("limit_train_batches") != 0:
+                    trainer.save_checkpoint(self.folder / CHECKPOINT, weights_only=False)
 
-    def _log_current(self, fit: Fit) -> None:
-        model = fit.current()
-        if isinstance(model, Equations):
-            self.log.equations(model, fit.steps)
-        if model is not None and self.settings.figures.enabled and self.plan.dataset.labels is None:
-            self.log.image(f"training/step_{fit.steps}.png", gallery.extrapolation(self.plan, model), fit.steps)
+    def _outcome(self) -> Outcome:
+        if self.search is None:
+            assert self.network is not None
+            network = self.network.current()
+            return Outcome(network, self.report.score(network), module=self.network)
+        data, unpruned = self.plan.dataset.train, self.search.unpruned()
+        chosen = replace(self.search.equations(), parameters=self.plan.parameters())
+        if (fitted := self.report.score(chosen)) is not None:
+            chosen = review.with_ladder(review.review(chosen, data), fitted, self.search.ladder(), data)
+        if not self.search.state.done:
+            self.terminal.paragraph(["The Trainer stopped the search early. This is the leading model."], "yellow")
+        return Outcome(chosen, fitted, unpruned.expansion() if unpruned else None, self.network)
 
-    def _report(self, outcome: Outcome, seconds: float) -> dict[str, Any]:
+    def _results(self) -> dict[str, Any]:
         """The equations are saved and shown before anything is drawn."""
-        model, steps = outcome.model, self.fit.steps
-        if isinstance(model, Equations):
+        outcome, steps = self._outcome(), self.counts["steps"]
+        if isinstance(model := outcome.model, Equations):
             storage.save(model, self.folder / EQUATIONS)
-            self.log.equations(model, steps)
+            log_equations(self.loggers, self.folder.path, model, steps)
         if outcome.unpruned is not None:
             storage.save(outcome.unpruned, self.folder / EXPANSION)
-        summary = metrics.measure(self.plan, self.fit, outcome) | {"training_seconds": seconds}
+        summary = self.report.metrics(outcome) | self.counts
         self.folder.write_metrics(summary)
-        show(self.terminal, outcome, summary)
+        show(self.terminal, outcome, summary, self.report.scores)
         for name in self.settings.exports:
             assert isinstance(model, Equations)
             export(model, name, self.folder / "exports" / EXPORTS[name])
-        images = gallery.draw(self.plan, outcome, self.others, self.history) if self.settings.figures.enabled else {}
+        images = self.report.images(outcome, self.history.models) if self.settings.figures.enabled else {}
         for name, content in images.items():
-            self.log.image(name, content, steps)
+            log_image(self.loggers, self.folder.path, name, content, steps)
         stills = {name.removesuffix(".png"): content for name, content in images.items() if name.endswith(".png")}
-        reading = self.plan.dataset.reading
         title = Path(self.settings.data.path or "").name  # a report gets passed on, and the folders are private
-        write_report(self.folder / REPORT, model, outcome.score, stills, reading, title)
+        write_report(self.folder / REPORT, model, outcome.score, stills, list(self.plan.dataset.reading), title)
         return summary

@@ -1,6 +1,6 @@
 """Systems simulated from their equations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,6 +36,7 @@ class System:
     sigma: float = 0.0  # in the states' own units
     method: str = "DOP853"
     tolerance: float = 1e-13  # relative
+    constants: Mapping[str, float] | None = None  # the values of names in the equations
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -79,9 +80,19 @@ class System:
 
     @cached_property
     def rates(self) -> tuple["sympy.Expr", ...]:
+        import sympy
+
         from polyode.symbolic import parse
 
-        return tuple(parse(side, (*self.names, self.time_name)) for side in self._sides.values())
+        constants, names = self.constants or {}, (*self.names, self.time_name)
+        if not (isinstance(constants, Mapping) and all(isinstance(v, int | float) for v in constants.values())):
+            raise InputError("A system's constants are names with numbers, as in {mu: 5}.")
+        rates = [parse(side, (*names, *map(str, constants))) for side in self._sides.values()]
+        values = {sympy.Symbol(str(name)): sympy.Number(value) for name, value in constants.items()}
+        for symbol in values:
+            if symbol.name in names or not sympy.Tuple(*rates).has(symbol):
+                raise InputError(f'The equations have no constant "{symbol}". Remove it, or check its name.')
+        return tuple(rate.xreplace(values) for rate in rates)
 
     def terms(self) -> dict[tuple[int, tuple[int, ...]], float] | None:
         """{(equation, exponents): coefficient}, or None if the rates are not polynomials of the states."""

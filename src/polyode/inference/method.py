@@ -21,7 +21,7 @@ class Method:
     def __post_init__(self) -> None:
         if self.objective not in ("latent", "segments"):
             raise InputError(f"Gauss-Newton takes the objective latent or segments, not {self.objective!r}.")
-        if self.solver not in SOLVERS:
+        if self.solver not in ("auto", *TABLEAUS):  # which a user may have added to
             raise InputError(f"There is no solver {self.solver!r}. Use one of {', '.join(SOLVERS)}.")
         if self.substeps is not None and self.substeps < 1:
             raise InputError("substeps must be at least 1. Leave it unset for error control.")

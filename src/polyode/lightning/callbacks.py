@@ -1,71 +1,97 @@
-"""What happens beside the training: curves, the progress bar, logs of the current model, and checkpoints."""
+"""Callbacks that log the model as it stands, during training and at its end."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import Callback, Trainer
 
-from polyode.lightning.discover import quiet_lightning
-from polyode.lightning.module import Fit
+from polyode.lightning.data import dataset_of
+from polyode.lightning.loggers import folder_of, log_equations, log_image
+from polyode.lightning.trained import TrainedNetwork
 
-SIDE_SHARE = 0.1  # of the training time, at most, goes to a periodic action
+SIDE_SHARE = 0.1  # of the training time, at most, goes to each of these callbacks
 
 
-class AfterStep(Callback):
-    def on_train_batch_end(self, trainer: Trainer, fit: LightningModule, *args: Any) -> None:  # type: ignore[override]
-        assert isinstance(fit, Fit)
-        self.after(fit)
+class ModelLogger(Callback):
+    """Acts by the clock, so that a short fit pays nothing, and less often if the action is slow."""
 
-    def after(self, fit: Fit) -> None:
+    def __init__(
+        self, every_seconds: float | None = 30.0, at_end: bool = True, folder: str | os.PathLike | None = None
+    ) -> None:
+        self.seconds, self.at_end = math.inf if every_seconds is None else every_seconds, at_end
+        self.folder = None if folder is None else Path(folder)
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self.due = time.monotonic() + self.seconds
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *arguments: Any) -> None:  # type: ignore[override]
+        if (start := time.monotonic()) >= self.due and not trainer.should_stop:
+            self._act(trainer, module)
+            self.due = start + max(self.seconds, (time.monotonic() - start) / SIDE_SHARE)
+
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        if self.at_end:
+            self._act(trainer, module)
+
+    def _act(self, trainer: Trainer, module: Any) -> None:
+        if trainer.is_global_zero and (model := module.current()) is not None:
+            self.write(trainer, self.folder or folder_of(trainer.loggers), model, module.steps)
+
+    def write(self, trainer: Trainer, folder: Path | None, model: Any, step: int) -> None:
         raise NotImplementedError
 
 
-class Periodic(AfterStep):
-    """Acts every so many seconds, so a short fit pays nothing, and less often if the action is slow."""
+class EquationLogger(ModelLogger):
+    """Logs the equations, or a π-net's expansion: to equations.log beside a CSV log, to TensorBoard and to wandb.
 
-    def __init__(self, seconds: float, action: Callable[[Fit], None]) -> None:
-        self.seconds, self.action, self.due = seconds, action, time.monotonic() + seconds
+    Parameters
+    ----------
+    every_seconds : float or None
+        Between logs during training.
+    at_end : bool
+        Whether to log when the training ends.
+    folder : path
+        For the file, in place of the CSV logger's.
+    """
 
-    def after(self, fit: Fit) -> None:
-        if (start := time.monotonic()) >= self.due and not fit.done:
-            self.action(fit)
-            self.due = start + max(self.seconds, (time.monotonic() - start) / SIDE_SHARE)
-
-
-class Stepwise(AfterStep):
-    """Acts after each step of Gauss-Newton, and after about `count` steps of a descent, the early ones closer."""
-
-    def __init__(self, count: int, action: Callable[[Fit], None]) -> None:
-        self.count, self.action = count, action
-
-    def after(self, fit: Fit) -> None:
-        if fit.descent is not None and fit.descending:
-            before, now = (int(self.count * math.sqrt(k / fit.descent.steps)) for k in (fit.steps - 1, fit.steps))
-            if before == now:
-                return
-        self.action(fit)
+    def write(self, trainer: Trainer, folder: Path | None, model: Any, step: int) -> None:
+        if equations := model.expansion() if isinstance(model, TrainedNetwork) else model:
+            log_equations(trainer.loggers, folder, equations, step)
 
 
-class Checkpoint(Periodic):
-    """Saves every minute, and when told to."""
+class ExtrapolationPlot(ModelLogger):
+    """Logs a figure of the data, the fit and the forecast: to figures/ beside a CSV log, to TensorBoard and to wandb.
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(60, self.save)
-        self.path = path
+    Parameters
+    ----------
+    every_seconds, at_end, folder
+        As for `EquationLogger`.
+    until : float
+        The time at which the forecast ends. By default it is as long as the data.
+    draw : function of the model
+        Gives another figure in its place, or None.
+    """
 
-    def save(self, fit: Fit) -> None:
-        with quiet_lightning():
-            fit.trainer.save_checkpoint(self.path, weights_only=True)
+    def __init__(
+        self,
+        every_seconds: float | None = 30.0,
+        at_end: bool = True,
+        folder: str | os.PathLike | None = None,
+        until: float | None = None,
+        draw: Callable[[Any], Any] | None = None,
+    ) -> None:
+        super().__init__(every_seconds, at_end, folder)
+        self.until, self.draw = until, draw
 
+    def write(self, trainer: Trainer, folder: Path | None, model: Any, step: int) -> None:
+        from polyode.figures.fit import fit_figure
+        from polyode.figures.style import png
 
-class StopWhen(AfterStep):
-    """Between steps, where the state is whole."""
-
-    def __init__(self, asked: Callable[[], bool]) -> None:
-        self.asked = asked
-
-    def after(self, fit: Fit) -> None:
-        fit.trainer.should_stop |= self.asked()
+        train, held_out = dataset_of(trainer).runs()
+        figure = self.draw(model) if self.draw else fit_figure(model, train, held_out=held_out, until=self.until)
+        if figure is not None:
+            log_image(trainer.loggers, folder, f"training/step_{step}.png", png(figure), step)

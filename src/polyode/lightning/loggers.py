@@ -1,81 +1,83 @@
-"""Where a run's curves, equations and figures go: its folder always, and Weights & Biases if asked."""
+"""Equations, images and results, for whichever loggers there are. Lightning's loggers share no call for these."""
 
-import os
+import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pytorch_lightning.loggers import CSVLogger, WandbLogger
+import numpy as np
+from pytorch_lightning.loggers import CSVLogger, Logger, TensorBoardLogger, WandbLogger
 
 from polyode.errors import InputError
 from polyode.results import text
 from polyode.results.equations import Equations
 
 
-class FolderLog:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.curves = CSVLogger(folder, name="curves")
+def folder_of(loggers: Sequence[Logger]) -> Path | None:
+    """A CSV logger's, which takes text and images as files."""
+    return next((Path(logger.log_dir) for logger in loggers if isinstance(logger, CSVLogger)), None)
 
-    def metrics(self, values: Mapping[str, float], step: int) -> None:
-        self.curves.log_metrics(dict(values), step)
 
-    def equations(self, equations: Equations, step: int) -> None:
-        with (self.folder / "equations.log").open("a", encoding="utf-8") as file:
-            file.write("\n".join([f"step {step}", *text.lines(equations), "", ""]))
+def log_equations(loggers: Sequence[Logger], folder: Path | None, equations: Equations, step: int) -> None:
+    lines = text.lines(equations)
+    if folder is not None:
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / "equations.log").open("a", encoding="utf-8") as file:
+            file.write("\n".join([f"step {step}", *lines, "", ""]))
+    for logger in loggers:
+        if isinstance(logger, TensorBoardLogger):  # which reads Markdown, where indented text stays as it is
+            logger.experiment.add_text("equations", "\n".join(f"    {line}" for line in lines), step)
+        elif isinstance(logger, WandbLogger):
+            from polyode.results.tables import summary
 
-    def image(self, name: str, content: bytes, step: int) -> Path:
-        """`name` is the file's, under figures/."""
-        path = self.folder / "figures" / name
-        path.parent.mkdir(parents=True, exist_ok=True)
+            logger.log_metrics({"equations": "\n".join(lines)}, step)  # type: ignore[dict-item]
+            logger.log_table("terms", dataframe=summary(equations), step=step)
+
+
+def log_image(loggers: Sequence[Logger], folder: Path | None, name: str, content: bytes, step: int) -> None:
+    """`name` is that of a PNG or GIF file, under figures/."""
+    key = Path(name).parts[0].partition(".")[0]
+    if folder is not None:
+        (path := folder / "figures" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-        return path
+    for logger in loggers:
+        if isinstance(logger, WandbLogger) and name.endswith(".gif"):
+            logger.log_video(key, [io.BytesIO(content)], step, format=["gif"])
+        elif isinstance(logger, TensorBoardLogger | WandbLogger):
+            from PIL import Image
 
-    def close(self, summary: Mapping[str, Any] | None, model_files: Sequence[Path]) -> None:
-        """A run that did not finish has no summary."""
-        self.curves.save()
+            image = Image.open(io.BytesIO(content)).convert("RGB")
+            if isinstance(logger, WandbLogger):
+                logger.log_image(key, [image], step)
+            else:
+                logger.experiment.add_image(key, np.array(image), step, dataformats="HWC")
 
 
-class WandbLog(FolderLog):
-    def __init__(self, folder: Path, config: dict[str, Any], **run: str | None) -> None:
-        """`run` holds the project, entity and group. To send nothing, wandb needs WANDB_MODE=offline at its import."""
-        import wandb
-
-        super().__init__(folder)
-        quiet = wandb.Settings(silent=True, console="off")
-        mode = os.environ.get("WANDB_MODE")  # wandb itself reads it only for a process's first run
+def start(loggers: Sequence[Logger], settings: dict[str, Any]) -> None:
+    for logger in loggers:
         try:
-            self.run = wandb.init(dir=folder, config=config, mode=mode, settings=quiet, **run)  # type: ignore[arg-type]
-        except wandb.Error as error:
+            if not isinstance(logger, CSVLogger):  # config.yaml is beside its file
+                logger.log_hyperparams(settings)
+        except Exception as error:
+            if not (isinstance(logger, WandbLogger) and type(error).__module__.startswith("wandb")):
+                raise
             raise InputError(f"wandb did not start: {error} Run wandb login, or set logger.offline=true.") from None
-        self.run.define_metric("*", step_metric="trainer/global_step")
-        self.logger = WandbLogger(experiment=self.run)
 
-    def metrics(self, values: Mapping[str, float], step: int) -> None:
-        super().metrics(values, step)
-        self.logger.log_metrics(values, step)
 
-    def equations(self, equations: Equations, step: int) -> None:
-        from polyode.results.tables import summary
+def finish(loggers: Sequence[Logger], summary: Mapping[str, Any] | None, model_files: Sequence[Path]) -> None:
+    """A run that did not finish has no summary."""
+    for logger in loggers:
+        if isinstance(logger, WandbLogger):
+            import wandb
 
-        super().equations(equations, step)
-        self.logger.log_metrics({"equations": "\n".join(text.lines(equations))}, step)  # type: ignore[dict-item]
-        self.logger.log_table("terms", dataframe=summary(equations), step=step)
-
-    def image(self, name: str, content: bytes, step: int) -> Path:
-        path = super().image(name, content, step)
-        key = Path(name).parts[0].partition(".")[0]
-        (self.logger.log_video if path.suffix == ".gif" else self.logger.log_image)(key, [str(path)], step)
-        return path
-
-    def close(self, summary: Mapping[str, Any] | None, model_files: Sequence[Path]) -> None:
-        import wandb
-
-        super().close(summary, model_files)
-        if summary is not None:
-            self.run.summary.update(dict(summary))
-            artifact = wandb.Artifact(f"model-{self.run.id}", type="model")
-            for path in model_files:
-                artifact.add_file(str(path))
-            self.run.log_artifact(artifact)
-        self.run.finish(exit_code=int(summary is None))  # or the sweep's next job would log into this run
+            if wandb.run is not None and summary is not None:
+                wandb.run.summary.update(dict(summary))
+                artifact = wandb.Artifact(f"model-{wandb.run.id}", type="model")
+                for path in filter(Path.exists, model_files):
+                    artifact.add_file(str(path))
+                wandb.run.log_artifact(artifact)
+            wandb.finish(exit_code=int(summary is None))  # or a sweep's next job would log into this run
+        elif summary is not None:
+            if not isinstance(logger, CSVLogger):  # metrics.json is beside its file
+                logger.log_metrics({k: v for k, v in summary.items() if isinstance(v, int | float)}, summary["steps"])
+            logger.finalize("success")

@@ -1,122 +1,106 @@
-"""Losses for the first-order optimizers. Each is a mean over items: segments, windows or labelled points."""
+"""Losses for `NeuralODE`. Each cuts the data into examples, and gives the mean loss of a batch of them."""
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor, nn
 
+from polyode.data.trajectories import Trajectories
 from polyode.errors import InputError
 from polyode.inference.samples import Samples
-from polyode.lightning.flows import Flow
+from polyode.lightning.data import Batch
+from polyode.lightning.solvers import Flow
 
 LONGEST_BRIDGE = 8  # segments chained across rows with gaps; a longer chain restarts from interpolated values
 SOLVER_SHARE = 0.03  # of the residuals, that the solver's error may reach
 FINEST = 1e-13  # a smaller solver's error is lost in rounding
 
 
-class Objective(nn.Module):
-    """The flow, and anything else that trains with it."""
+class WindowLoss(nn.Module):
+    """mean(((ŷ - y) / (y_max - y_min))²) over the measured values in windows, each simulated from its first sample.
 
-    def __init__(self, flow: Flow, size: int) -> None:
-        super().__init__()
-        self.flow, self.size = flow, size
+    All windows advance together, each by its own steps, so their times need not agree.
 
-    def forward(self, items: Int[Tensor, " item"]) -> Float[Tensor, ""]:
-        """The sum of these items' losses."""
-        raise NotImplementedError
-
-    def control(self, items: Int[Tensor, " item"], loss: float) -> None:
-        """Set the solver's effort on these items for a fit that has reached this loss."""
-        raise NotImplementedError
-
-
-class Windows(Objective):
-    """mean(((ŷ - y) / (y_max - y_min))²) over the measured values in windows of consecutive segments.
-
-    All windows advance together, each by its own steps, so their times need not agree. With `restart`, each
-    segment starts from the values measured there, and from the simulation only where there are none.
+    Parameters
+    ----------
+    length : int
+        Samples in a window.
+    count : int
+        How many windows to draw, once. By default they cover the data end to end.
+    seed : int
+        Of the draw.
     """
 
-    def __init__(self, flow: Flow, samples: Samples, first: np.ndarray, length: np.ndarray, restart: bool) -> None:
-        super().__init__(flow, len(first))
-        seen = samples.counts > 0
-        self.first, self.length, self.restart = samples.tensor(first), samples.tensor(length), restart
-        self.longest, self.ragged = int(length.max()), bool(length.min() < length.max())
-        self.values, self.seen = samples.tensor(samples.filled), samples.tensor(seen)
-        extent = np.nanmax(samples.means, axis=0) - np.nanmin(samples.means, axis=0)
-        self.extent = samples.tensor(np.where(extent > 0, extent, 1.0))
-        passed = np.cumsum(samples.counts.sum(axis=1))
-        per_window = max((passed[first + length] - passed[first]).mean(), 1)
-        self.weights = samples.tensor(np.sqrt(samples.counts / per_window)) / self.extent
-        self.targets = self.weights * self.values
+    restart = False  # whether each segment starts from the values measured there, where there are any
 
-    @classmethod
-    def segments(cls, flow: Flow, samples: Samples) -> "Windows":
-        """Each pair of neighbouring samples, chained only where the one between has a gap."""
-        linked = np.flatnonzero(samples.linked)
-        opens = (samples.counts[linked] > 0).all(axis=1) | np.isin(linked, samples.opens)
-        return cls(flow, samples, *laid_end_to_end(linked, opens, LONGEST_BRIDGE), restart=True)
+    def __init__(self, length: int = 20, count: int | None = None, seed: int = 0) -> None:
+        super().__init__()
+        self.length, self.count, self.seed = length, count, seed
 
-    @classmethod
-    def of(cls, flow: Flow, samples: Samples, points: int, count: int | None = None, seed: int = 0) -> "Windows":
-        """`count` windows of `points` samples, drawn once; or, with no count, windows that cover the data."""
-        if count is None:
-            linked = np.flatnonzero(samples.linked)
-            return cls(flow, samples, *laid_end_to_end(linked, np.isin(linked, samples.opens), points - 1), False)
-        possible = np.flatnonzero(samples.run[points - 1 :] == samples.run[: max(0, len(samples.run) - points + 1)])
-        if len(possible) < count:
+    def forward(self, flow: Flow, batch: Batch) -> Float[Tensor, ""]:
+        residuals = self.residuals(flow, batch)
+        return (residuals * residuals).sum() / len(residuals)
+
+    def residuals(self, flow: Flow, batch: Batch) -> Float[Tensor, "window segment state"]:
+        """Simulated less measured, weighted. They are zero where nothing was measured."""
+        values, weights = batch["values"], batch["weights"]
+        x, ends = values[:, 0], []
+        for k, segment in enumerate(batch["segment"].unbind(1)):
+            if k and self.restart:
+                x = torch.where(weights[:, k] > 0, values[:, k], x)
+            if k and (segment < 0).any():
+                (going,) = torch.where(segment >= 0)
+                x = x.index_copy(0, going, flow(x[going], segment[going])) if len(going) else x
+            else:
+                x = flow(x, segment)
+            ends.append(x)
+        return ((torch.stack(ends, 1) if len(ends) > 1 else x[:, None]) - values[:, 1:]) * weights[:, 1:]
+
+    def examples(self, data: Trajectories, samples: Samples, extent: np.ndarray, training: bool) -> Batch:
+        """The windows: scaled `values` with gaps filled, their `weights`, and the number of each `segment`.
+
+        A window that is shorter than the longest has segments of -1 at its end, and weights of zero there.
+        """
+        first, length = self.windows(samples, training)
+        place = np.arange(length.max() + 1)
+        node, inside = first[:, None] + np.minimum(place, length[:, None]), place <= length[:, None]
+        counts = samples.counts[node] * inside[:, :, None]
+        weights = np.sqrt(counts / max(counts[:, 1:].sum() / len(first), 1)) / extent
+        segment = np.where(inside[:, 1:], node[:, :-1], -1)
+        arrays = {"values": samples.filled[node], "weights": weights, "segment": segment}
+        return {name: torch.as_tensor(array) for name, array in arrays.items()}
+
+    def windows(self, samples: Samples, training: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Each window's first segment, and its number of segments."""
+        linked, reach = np.flatnonzero(samples.linked), self.length - 1
+        if self.count is None or not training:
+            return laid_end_to_end(linked, np.isin(linked, samples.opens), reach)
+        possible = np.flatnonzero(samples.run[reach:] == samples.run[: max(0, len(samples.run) - reach)])
+        if len(possible) < self.count:
             raise InputError(
-                f"The data hold {len(possible)} windows of {points} samples, not {count}. "
+                f"The data hold {len(possible)} windows of {self.length} samples, not {self.count}. "
                 "Lower objective.length or objective.count."
             )
-        first = np.sort(np.random.default_rng(seed).choice(possible, count, replace=False))
-        return cls(flow, samples, first, np.full(count, points - 1), False)
+        first = np.random.default_rng(self.seed).choice(possible, self.count, replace=False)
+        return np.sort(first), np.full(self.count, reach)
 
-    def forward(self, items: Int[Tensor, " item"]) -> Float[Tensor, ""]:
-        cross, node = self.flow.crossing(), self.first.index_select(0, items)
-        x, ends, nodes = self.values.index_select(0, node), [], []
-        for crossed in range(self.longest):
-            if crossed and self.ragged:
-                going = torch.nonzero(self.length[items] > crossed)[:, 0]
-                if not len(going):
-                    break
-                x, node, items = x[going], node[going], items[going]
-            if crossed and self.restart:
-                x = torch.where(self.seen[node], self.values[node], x)
-            x, node = cross(x, node), node + 1
-            ends.append(x)
-            nodes.append(node)
-        if len(ends) > 1:
-            x, node = torch.cat(ends), torch.cat(nodes)
-        residuals = x * self.weights.index_select(0, node) - self.targets.index_select(0, node)
-        return (residuals * residuals).sum()
-
-    def control(self, items: Int[Tensor, " item"], loss: float) -> None:
-        steps = torch.arange(self.longest, device=items.device)
-        index = (self.first[items, None] + steps)[steps < self.length[items, None]].unique()
-        self.flow.control(self.values[index], index, max(SOLVER_SHARE * loss**0.5, FINEST) * self.extent)
+    def tolerance(self, loss: float) -> float:
+        """The error that the solver may make at this loss, as a share of each state's range."""
+        return max(SOLVER_SHARE * abs(loss) ** 0.5, FINEST)
 
 
-class Classification(Objective):
-    """Binary cross-entropy of a linear head, with no bias, on where the flow carries each point."""
+class SegmentLoss(WindowLoss):
+    """The same over each pair of neighbouring samples. Pairs are chained only where the sample between has a gap."""
 
-    TOLERANCE = 1e-5  # of a tableau's error; far too little to move a point across the boundary
+    restart = True
 
-    def __init__(
-        self, flow: Flow, points: Float[Tensor, "point state"], labels: Float[Tensor, " point"], seed: int
-    ) -> None:
-        super().__init__(flow, len(points))
-        self.points, self.labels = points, labels
-        # Only its direction is drawn: a head that starts small takes most of a short training to grow.
-        head = torch.randn(points.shape[1], dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
-        self.head = nn.Parameter((head / head.square().mean().sqrt()).to(points.device))
+    def __init__(self) -> None:
+        super().__init__(length=2)
 
-    def forward(self, items: Int[Tensor, " item"]) -> Float[Tensor, ""]:
-        logits = self.flow.crossing()(self.points[items], items) @ self.head
-        return nn.functional.binary_cross_entropy_with_logits(logits, self.labels[items], reduction="sum")
-
-    def control(self, items: Int[Tensor, " item"], loss: float) -> None:
-        self.flow.control(self.points[items], items, self.points.new_tensor(self.TOLERANCE))
+    def windows(self, samples: Samples, training: bool) -> tuple[np.ndarray, np.ndarray]:
+        linked = np.flatnonzero(samples.linked)
+        opens = (samples.counts[linked] > 0).all(axis=1) | np.isin(linked, samples.opens)
+        return laid_end_to_end(linked, opens, LONGEST_BRIDGE)
 
 
 def laid_end_to_end(segments: np.ndarray, opens: np.ndarray, longest: int) -> tuple[np.ndarray, np.ndarray]:
@@ -124,9 +108,3 @@ def laid_end_to_end(segments: np.ndarray, opens: np.ndarray, longest: int) -> tu
     place = np.arange(len(segments))
     begins = np.flatnonzero((place - np.maximum.accumulate(place * opens)) % longest == 0)
     return segments[begins], np.diff(np.r_[begins, len(segments)])
-
-
-def typical_rate(samples: Samples) -> float:
-    """The root mean square of the scaled slopes between samples."""
-    slopes = samples.rises(samples.filled) / np.maximum(samples.dt[samples.linked, None], 1)
-    return float(np.sqrt(np.square(slopes).mean())) or 1.0

@@ -1,6 +1,7 @@
 """A trained network as a model in the user's units, which simulates like equations do."""
 
-import math
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,106 +9,124 @@ from typing import Any
 import numpy as np
 import torch
 from jaxtyping import Float
+from torch import nn
 
-from polyode.io.decoding import decode_transition
-from polyode.models.model import Model
+from polyode.errors import InputError
+from polyode.io import storage
 from polyode.models.simulation import simulate_field
 from polyode.models.units import Units
 from polyode.results.equations import Equations
-from polyode.solvers.integrate import integrate
-from polyode.solvers.segments import Segments
-from polyode.solvers.tableaus import TABLEAUS
-from polyode.symbolic import parse, unparse
+from polyode.solvers.segments import Rates
+from polyode.terms.field import VectorField
 from polyode.terms.mlp import MLP
-from polyode.terms.network import Network, Rates
 from polyode.terms.pinet import PiNet
-from polyode.terms.variables import VariableMap
 
-NETWORKS = {"PiNet": PiNet, "MLP": MLP}
-NAMES = ("states", "inputs", "time", "time_unit", "interpolation", "hidden", "transition")  # that are the model's
-CARRY_STEPS = 40
+NETWORKS = {"PiNet": PiNet, "MLP": MLP}  # the only ones that a checkpoint can name
+NAMES = ("states", "inputs", "time", "time_unit", "interpolation", "hidden", "transition", "constants", "parameters")
 # Far below a network's own error. A ReLU network's is larger, and each of its bends takes many steps to resolve.
 TOLERANCE, RELU_TOLERANCE = 1e-8, 1e-6
 
 
 @dataclass(frozen=True)
 class TrainedNetwork:
-    """Only a `frozen` one, whose weights are fixed and on the CPU, gives rates and simulates."""
+    """Its weights are fixed, and on the CPU. `NAMES` are those of its `known` terms."""
 
-    network: Network
-    model: Model  # its variables and its transition
-    units: Units
+    field: VectorField
+
+    @classmethod
+    def of(cls, field: VectorField, **changes: Any) -> "TrainedNetwork":
+        """A copy of the field as it is now. `changes` are to the known equations."""
+        with torch.no_grad():
+            constants = {name: float(value) for name, value in field.constants().items()}
+            known = Equations.of(field.model, coefficients=field.known().cpu().numpy(), constants=constants, **changes)
+        network = deepcopy(field.network).cpu().eval().requires_grad_(False)
+        return cls(VectorField(network, known, field.units, field.columns, field.rows, field.gain))
+
+    @property
+    def network(self) -> nn.Module:
+        return self.field.network
+
+    @property
+    def known(self) -> Any:
+        return self.field.model
 
     def __getattr__(self, name: str) -> Any:
         if name not in NAMES:
             raise AttributeError(name)
-        return getattr(self.model, name)
+        return getattr(self.known, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"plain": self.to_plain(), "network": self.network}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(field=self.from_plain(**state).field)
 
     @cached_property
-    def _parts(self) -> tuple[Rates, VariableMap]:
-        return self.network.field(), VariableMap(self.model, self.units)
+    def _rates(self) -> Rates:
+        return self.field.rates()
 
     def rates(self, x: Any, u: Any = None, t: Any = 0.0) -> Float[np.ndarray, "*point state"]:
         """At states (..., state), inputs (..., input) and times (...)."""
-        x, (field, variables), drive = np.asarray(x, dtype=float), self._parts, None
-        if self.inputs or self.model.features:
+        x, units, drive = np.asarray(x, dtype=float), self.field.units, None
+        if self.inputs or self.known.features:
             columns = np.empty((*x.shape[:-1], len(self.inputs) + 1))
-            columns[..., :-1], columns[..., -1] = u / self.units.inputs if self.inputs else 0, t
+            columns[..., :-1], columns[..., -1] = u / units.inputs if self.inputs else 0, t
             drive = torch.from_numpy(columns.reshape(-1, columns.shape[-1]))
-        scaled = torch.from_numpy((x / self.units.states).reshape(-1, x.shape[-1]))
-        return field(variables(scaled, drive)).numpy().reshape(x.shape) * (self.units.states / self.units.time)
+        scaled = torch.from_numpy((x / units.states).reshape(-1, x.shape[-1]))
+        return self._rates(scaled, drive).numpy().reshape(x.shape) * (units.states / units.span)
 
     def simulate(self, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time state"]:
         def field(t: Any, x: np.ndarray, u: Any) -> np.ndarray:
             return self.rates(x.T, None if u is None else u.T, t).T
 
-        bends = self.network.arguments.get("activation") == "relu"
+        relu = isinstance(self.network, MLP) and self.network.arguments["activation"] == "relu"
+        bends = relu or any(isinstance(part, nn.ReLU | nn.LeakyReLU) for part in self.network.modules())
         return simulate_field(field, self, x0, t, u, tolerance=RELU_TOLERANCE if bends else TOLERANCE)
 
-    def carry(self, x: Float[np.ndarray, "point state"], t: np.ndarray) -> Float[np.ndarray, "point time state"]:
-        """Many points at once along an autonomous field, by fixed steps: quicker than `simulate`, and rougher."""
-        field, path = self._parts[0], [torch.from_numpy(x / self.units.states)]
-        for step in np.diff(t) / self.units.time:
-            segments, substeps = Segments(path[0].new_full((len(x),), step)), math.ceil(CARRY_STEPS / (len(t) - 1))
-            path.append(integrate(lambda x, _: field(x), path[-1], segments, TABLEAUS["rk4"], substeps))
-        return torch.stack(path, dim=1).numpy() * self.units.states
-
     def expansion(self) -> Equations | None:
-        """Every term of a π-net, unless they are too many to list."""
-        if not (isinstance(self.network, PiNet) and self.network.expandable):
+        """The known terms and every term of a π-net, unless they are too many to list."""
+        field, known = self.field, self.known
+        if not (isinstance(field.network, PiNet) and field.network.expandable):
             return None
-        exponents = self.network.exponents
-        coefficients = self.network.expand().detach().cpu().numpy() * self.units.coefficients(exponents)
-        return Equations.of(self.model, exponents=exponents, coefficients=coefficients)
+        used = known.coefficients.any(axis=0)
+        rows = list(map(tuple, np.r_[field.exponents, known.exponents[used]].tolist()))
+        place = {row: j for j, row in enumerate(dict.fromkeys(rows))}
+        exponents, coefficients = np.array(list(place)), np.zeros((len(self.states), len(place)))
+        coefficients[field.rows, : field.network.terms] = field.gain * field.network.expand().numpy()
+        coefficients *= field.units.coefficients(exponents)
+        coefficients[:, [place[row] for row in rows[field.network.terms :]]] += known.coefficients[:, used]
+        return Equations.of(known, exponents=exponents, coefficients=coefficients)
 
     def to_plain(self) -> dict[str, Any]:
+        field, built_in = self.field, type(self.network) in NETWORKS.values()
         return {
             "kind": type(self.network).__name__,
-            "arguments": self.network.arguments,
-            "weights": {name: weight.cpu() for name, weight in self.network.state_dict().items()},
-            "names": [self.states, self.inputs, self.time],
-            "features": [unparse(feature) for feature in self.model.features],
-            "units": [np.asarray(scale).tolist() for scale in vars(self.units).values()],
-            "interpolation": self.interpolation,
-            "time_unit": self.time_unit,
+            "arguments": self.network.arguments if built_in else None,
+            "weights": dict(self.network.state_dict()),
+            "known": storage.to_text(self.known),
+            "units": [np.asarray(scale).tolist() for scale in vars(field.units).values()],
+            "place": (field.columns, field.rows, field.gain),
         }
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "TrainedNetwork":
-        network = NETWORKS[plain["kind"]](**plain["arguments"]).requires_grad_(False)
-        network.load_state_dict(plain["weights"])
-        states, inputs, time = plain["names"]
-        features = tuple(parse(text, [*states, *inputs, time]) for text in plain["features"])
-        nothing = np.zeros((0, len(states) + len(inputs) + len(features)), dtype=int), np.zeros((len(states), 0))
-        transition = decode_transition({"kind": "function" if network.unused else "flow", "step": 1})
-        model = Model(
-            states, *nothing, inputs, plain["interpolation"], features, time, plain["time_unit"], transition=transition
-        )
-        of_states, of_inputs, of_features, of_time = plain["units"][:4]
-        return cls(
-            network, model, Units(np.array(of_states), np.array(of_inputs), np.array(of_features), of_time, of_time)
-        )
-
-    def frozen(self) -> "TrainedNetwork":
-        """A copy with the weights as they are now."""
-        return self.from_plain(self.to_plain())
+    def from_plain(
+        cls, plain: dict[str, Any], network: nn.Module | Callable[..., nn.Module] | None = None
+    ) -> "TrainedNetwork":
+        """A copy of `network` takes the weights, or else a network of the built-in kind that was saved."""
+        columns, rows, gain = plain["place"]
+        if network is None and (plain["arguments"] is None or plain["kind"] not in NETWORKS):
+            raise InputError(
+                f"This checkpoint holds the weights of your own {plain['kind']}, and a checkpoint never decides what "
+                f"is imported. In Python, give it as load(path, network={plain['kind']}(...))."
+            )
+        if network is None:
+            network = NETWORKS[plain["kind"]](**plain["arguments"])
+        elif not isinstance(network, nn.Module):
+            network = network(in_features=len(columns), out_features=len(rows))
+        network = deepcopy(network).cpu().double().eval().requires_grad_(False)
+        try:
+            network.load_state_dict(plain["weights"])
+        except RuntimeError as error:
+            raise InputError(f"This network is not the one that was trained. {' '.join(str(error).split())}") from None
+        units = Units(*(np.array(scale) if isinstance(scale, list) else scale for scale in plain["units"]))  # type: ignore[arg-type]
+        return cls(VectorField(network, storage.from_text(plain["known"]), units, columns, rows, gain))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from zlib import crc32
 
 import numpy as np
 from jaxtyping import Float
@@ -72,3 +73,10 @@ TABLEAUS = {
     "dop853": Tableau(8, DOP853.A, DOP853.B, DOP853.C),
     "radau": collocation(5, [(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1]),
 }
+
+
+def registered(tableau: Tableau) -> str:
+    """Adds a user's tableau to `TABLEAUS`. Its name is the same in every process, so that a checkpoint can hold it."""
+    name = f"own {crc32(np.r_[tableau.order, tableau.a.ravel(), tableau.b].tobytes()):08x}"
+    TABLEAUS.setdefault(name, tableau)
+    return name

@@ -6,31 +6,41 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from polyode.terms.network import Network, Rates, zeros
+from polyode.terms.network import Function, Network, zeros
 
 ACTIVATIONS = {"tanh": torch.tanh_, "relu": torch.relu_}
 NORMAL_STD = 5e-5  # Fronk and Petzold's start
 
 
 class MLP(Network):
-    """`weights` names the start: "normal" for weights and biases alike, "xavier_uniform" with zero biases, or
-    "xavier_normal" with the biases of `nn.Linear`, which spread the units' bends across the data.
+    """Linear layers, with an activation between them.
+
+    Parameters
+    ----------
+    in_features, out_features : int
+        The numbers of variables and of rates.
+    hidden : list of int
+        Each hidden layer's width.
+    activation : "tanh" or "relu"
+    weights : str
+        The start: "normal" for weights and biases alike, "xavier_uniform" with zero biases, or "xavier_normal" with
+        the biases of `nn.Linear`, which spread the units' bends across the data.
+    seed : int
+        Of the start.
     """
 
     def __init__(
         self,
-        variables: int,
-        states: int,
+        in_features: int,
+        out_features: int,
         hidden: Sequence[int] = (50, 50, 50),
         activation: str = "tanh",
         weights: str = "xavier_normal",
-        unused: int = 0,
-        gain: float = 1.0,
         seed: int = 0,
     ) -> None:
-        super().__init__(variables, states, hidden[-1], unused, gain, hidden=list(hidden), activation=activation)
+        super().__init__(in_features, out_features, hidden[-1], hidden=list(hidden), activation=activation)
         self.activation = ACTIVATIONS[activation]
-        self.weights = nn.ParameterList(zeros(after, before) for before, after in pairwise([self.used, *hidden]))
+        self.weights = nn.ParameterList(zeros(after, before) for before, after in pairwise([in_features, *hidden]))
         self.biases = nn.ParameterList(zeros(width) for width in hidden)
         generator = torch.Generator().manual_seed(seed)
         scale = nn.init.calculate_gain(activation)  # type: ignore[arg-type]
@@ -44,12 +54,11 @@ class MLP(Network):
                 nn.init.xavier_normal_(weight, scale, generator)
                 nn.init.uniform_(bias, -(reach := weight.shape[1] ** -0.5), reach, generator)
 
-    def field(self) -> Rates:
+    def layered(self, gain: float = 1.0) -> Function:
         layers = [(bias, weight.T) for bias, weight in zip(self.biases, self.weights)]
-        last_bias, last_weight = self.gain * self.bias, self.gain * self.weight.T
+        last_bias, last_weight = gain * self.bias, gain * self.weight.T
 
         def rates(z: Tensor) -> Tensor:
-            z = z[:, self.unused :] if self.unused else z
             for bias, weight in layers:
                 z = self.activation(torch.addmm(bias, z, weight))
             return torch.addmm(last_bias, z, last_weight)

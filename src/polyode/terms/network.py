@@ -1,4 +1,4 @@
-"""What the trainable fields share."""
+"""What the built-in networks share."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,33 +7,26 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-Rates = Callable[[Float[Tensor, "segment variable"]], Float[Tensor, "segment state"]]
+Function = Callable[[Float[Tensor, "point variable"]], Float[Tensor, "point state"]]
 
 
 class Network(nn.Module):
-    """Maps scaled variables to scaled rates. Its last layer is linear, and is multiplied by the constant `gain`.
-
-    With the data's typical rate as the gain, weights of order one suit any sampling. The first `unused` variables
-    do not enter: a plain function's value does not depend on itself.
-    """
+    """A network whose last layer is linear. Its `arguments` rebuild it from a checkpoint."""
 
     weight: Float[Tensor, "state unit"]
     bias: Float[Tensor, " state"]
 
-    def __init__(self, variables: int, states: int, units: int, unused: int, gain: float, **arguments: Any) -> None:
+    def __init__(self, in_features: int, out_features: int, units: int, **arguments: Any) -> None:
         super().__init__()
-        self.used, self.unused, self.gain = variables - unused, unused, gain
-        # These rebuild the network from a checkpoint.
-        self.arguments = {"variables": variables, "states": states, "unused": unused, "gain": gain, **arguments}
-        self.weight = zeros(states, units)
-        self.bias = zeros(states)
+        self.arguments = {"in_features": in_features, "out_features": out_features, **arguments}
+        self.weight, self.bias = zeros(out_features, units), zeros(out_features)
 
-    def field(self) -> Rates:
-        """The network as a function of the variables, with the work that depends on the weights alone done once."""
+    def layered(self, gain: float = 1.0) -> Function:
+        """`gain` times the forward pass, with the work that depends on the weights alone done once for all calls."""
         raise NotImplementedError
 
-    def forward(self, z: Float[Tensor, "segment variable"]) -> Float[Tensor, "segment state"]:
-        return self.field()(z)
+    def forward(self, z: Float[Tensor, "point variable"]) -> Float[Tensor, "point state"]:
+        return self.layered()(z)
 
 
 def zeros(*shape: int) -> nn.Parameter:

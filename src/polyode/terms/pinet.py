@@ -1,28 +1,41 @@
 """The π-net of Chrysos et al. (2022), version 1: linear layers and products, with no activation."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import pairwise
 from math import comb, prod
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
 
 from polyode.errors import InputError
-from polyode.models.monomials import MAX_TERMS, monomial_exponents, monomial_factors
-from polyode.terms.network import Network, Rates, zeros
-from polyode.terms.polynomial import Monomials, Polynomial
-from polyode.terms.products import Products
+from polyode.models.monomials import MAX_TERMS, monomial_exponents, monomial_factors, monomial_products
+from polyode.solvers.least_squares import least_squares
+from polyode.terms.network import Function, Network, zeros
 
 NORMAL_STD = 0.01  # Fronk and Petzold's start
 MAX_DEFAULT_WIDTH = 256  # more units than this only slow the training
+EXACT = 1e-9  # of the largest coefficient: a last layer that misses by more is held back by the units, not by rounding
 
 
 class PiNet(Network):
     """h₁ = L₁(z), hₙ = Lₙ(z) * hₙ₋₁ + hₙ₋₁ for n = 2..degree, and f(z) = L_out(h_degree).
 
-    With `init="normal"` all weights train. With `init="monomials"` each unit is one monomial, and only the
-    output weights train: they are the coefficients.
+    Parameters
+    ----------
+    in_features, out_features : int
+        The numbers of variables and of rates.
+    degree : int
+        Of the polynomial, which is the number of hidden layers.
+    init : "monomials" or "normal"
+        With "normal", all weights train. With "monomials" each unit is one monomial, and only the last layer's
+        weights train: they are the coefficients.
+    width : int
+        The number of units, with `init="normal"`. By default, one for each monomial, up to 256.
+    seed : int
+        Of the start.
     """
 
     layers: Float[Tensor, "layer unit 1+variable"]  # each Lₙ, its bias first
@@ -30,36 +43,54 @@ class PiNet(Network):
 
     def __init__(
         self,
-        variables: int,
-        states: int,
+        in_features: int,
+        out_features: int,
         degree: int = 3,
         init: str = "monomials",
         width: int | None = None,
-        unused: int = 0,
-        gain: float = 1.0,
         seed: int = 0,
     ) -> None:
-        used = variables - unused
-        terms = comb(used + degree, degree)
+        terms = comb(in_features + degree, degree)
         if init == "monomials":
-            check_terms(used, degree)
+            check_terms(in_features, degree)
         width = terms if init == "monomials" else width or min(terms, MAX_DEFAULT_WIDTH)
-        super().__init__(variables, states, width, unused, gain, degree=degree, init=init, width=width)
-        self.degree, self.init, self.terms = degree, init, terms
-        self._monomials: dict[torch.device, Monomials] = {}
-        self._products: dict[torch.device, Products] = {}
-        self.register_buffer("ones", torch.zeros(degree, 1, 1 + used, dtype=torch.float64), persistent=False)
+        super().__init__(in_features, out_features, width, degree=degree, init=init, width=width)
+        self.in_features, self.degree, self.init, self.terms = in_features, degree, init, terms
+        self.register_buffer("ones", torch.zeros(degree, 1, 1 + in_features, dtype=torch.float64), persistent=False)
         self.ones[1:, :, 0] = 1
         if init == "monomials":
-            # A factor zᵢ is the layer zᵢ - 1, and a factor 1 is the layer 0. Nothing evaluates these layers.
-            factors = torch.as_tensor(monomial_factors(monomial_exponents(used, degree)))
-            self.register_buffer("layers", nn.functional.one_hot(factors, 1 + used) - self.ones, persistent=False)
+            self.register_buffer("layers", self._layers_of(self.exponents))
             self.bias.requires_grad_(False)
         else:
-            self.layers = zeros(degree, width, 1 + used)
+            self.layers = zeros(degree, width, 1 + in_features)
             generator = torch.Generator().manual_seed(seed)
             for parameter in self.parameters():
                 nn.init.normal_(parameter, std=NORMAL_STD, generator=generator)
+
+    @classmethod
+    def of(cls, exponents: Int[np.ndarray, "monomial variable"], coefficients: np.ndarray) -> "PiNet":
+        """The polynomial with these (state, monomial) coefficients. Each monomial in use is one unit."""
+        used = np.flatnonzero(coefficients.any(axis=0)) if coefficients.any() else [0]
+        degree = max(1, int(exponents[used].sum(axis=1).max()))
+        network = cls(exponents.shape[1], len(coefficients), degree, "normal", len(used))
+        weights = {"weight": torch.tensor(coefficients[:, used]), "layers": network._layers_of(exponents[used])}
+        network.load_state_dict(weights | {"bias": torch.zeros(len(coefficients))})
+        return network
+
+    def _layers_of(self, exponents: Int[np.ndarray, "unit variable"]) -> Float[Tensor, "layer unit 1+variable"]:
+        factors = monomial_factors(exponents)
+        factors = np.pad(factors, ((0, self.degree - len(factors)), (0, 0)))
+        return nn.functional.one_hot(torch.as_tensor(factors), 1 + self.in_features) - self.ones
+
+    def layered(self, gain: float = 1.0) -> Function:
+        factors = (self.layers + self.ones).flatten(0, 1)
+        offsets, slopes, bias, weight = factors[:, :1], factors[:, 1:], gain * self.bias[:, None], gain * self.weight
+
+        def rates(z: Tensor) -> Tensor:
+            first, *others = torch.addmm(offsets, slopes, z.T).chunk(self.degree)
+            return torch.addmm(bias, weight, prod(others, start=first)).T  # type: ignore[call-overload]
+
+        return rates
 
     @property
     def expandable(self) -> bool:
@@ -67,41 +98,54 @@ class PiNet(Network):
 
     @cached_property
     def exponents(self) -> Int[np.ndarray, "monomial variable"]:
-        check_terms(self.used, self.degree)
-        return np.pad(monomial_exponents(self.used, self.degree), ((0, 0), (self.unused, 0)))
+        check_terms(self.in_features, self.degree)
+        return monomial_exponents(self.in_features, self.degree)
 
     def expand(self, vector: Float[Tensor, " weight"] | None = None) -> Float[Tensor, "state monomial"]:
         """The coefficients on `exponents`, exactly and differentiably.
 
         `vector` takes the place of the network's own weights, in the order of `parameters_to_vector`.
         """
-        weight, bias, layers = self.weight, self.bias, self.layers
-        if vector is not None:
-            own = list(self.parameters())
-            weight, bias, *rest = (v.view_as(p) for v, p in zip(vector.split([p.numel() for p in own]), own))
-            layers = rest[0] if rest else layers
+        weight, bias, layers = self._parts(vector)
         if self.init == "monomials":
-            return self.gain * weight
-        if weight.device not in self._products:
-            self._products[weight.device] = Products(self.exponents[:, self.unused :], weight.device)
-        return self._products[weight.device](layers + self.ones, weight, bias, self.gain)
+            return weight
+        return torch.addmm(torch.constant_pad_nd(bias[:, None], (0, self.terms - 1)), weight, self._units(layers))
 
-    def field(self) -> Rates:
-        """The expansion, if it has no more monomials than the layers have units; or else the layers, fused."""
-        if self.expandable and self.terms <= self.layers.shape[:2].numel():
-            device = self.weight.device
-            if device not in self._monomials:
-                self._monomials[device] = Monomials(self.exponents, device)
-            return Polynomial(self._monomials[device], self.expand())
-        factors = (self.layers + self.ones).flatten(0, 1)
-        offsets, slopes = factors[:, :1], factors[:, 1:]
-        bias, weight = self.gain * self.bias[:, None], self.gain * self.weight
+    @torch.no_grad()
+    def solved_for(
+        self, coefficients: Float[np.ndarray, "state monomial"], vector: Float[Tensor, " weight"] | None = None
+    ) -> Float[Tensor, " weight"] | None:
+        """The weights with the last layer that gives these coefficients, or None if the units cannot make them."""
+        weight, bias, layers = self._parts(vector)
+        design = np.c_[self._units(layers).cpu().numpy().T, np.eye(self.terms, 1)]
+        size, last = np.abs(design).max(axis=1) + 1e-300, np.zeros((len(bias), design.shape[1]))
+        for _ in range(2):  # the second solve removes the first's rounding error
+            last += [least_squares(design / size[:, None], rest / size) for rest in coefficients - last @ design.T]
+        if not np.abs(coefficients - last @ design.T).max() <= EXACT * np.abs(coefficients).max():
+            return None
+        return parameters_to_vector([weight.new_tensor(last[:, :-1].ravel()), bias.new_tensor(last[:, -1]), layers])
 
-        def rates(z: Tensor) -> Tensor:
-            first, *others = torch.addmm(offsets, slopes, z.T[self.unused :]).chunk(self.degree)
-            return torch.addmm(bias, weight, prod(others, start=first)).T  # type: ignore[call-overload]
+    def _parts(self, vector: Float[Tensor, " weight"] | None) -> list[Tensor]:
+        own = [self.weight, self.bias, self.layers]
+        return own if vector is None else [v.view_as(p) for v, p in zip(vector.split([p.numel() for p in own]), own)]
 
-        return rates
+    def _units(self, layers: Float[Tensor, "layer unit 1+variable"]) -> Float[Tensor, "unit monomial"]:
+        """Each unit's product of factors, multiplied out one factor at a time."""
+        units, *others = (layers + self.ones).unbind()
+        for factor, (places, size) in zip(others, _collection(self.in_features, self.degree, layers.device)):
+            terms = (units.unsqueeze(2) * factor.unsqueeze(1)).flatten(1)
+            units = units.new_zeros(len(units), size).index_add(1, places, terms)
+        return units
+
+
+@lru_cache(maxsize=8)
+def _collection(variables: int, degree: int, device: torch.device) -> list[tuple[Int[Tensor, " product"], int]]:
+    """For each factor after the first: the monomial that each product gives, and how many monomials there are then."""
+    check_terms(variables, degree)
+    places = monomial_products(monomial_exponents(variables, degree))
+    sizes = pairwise(comb(variables + n, n) for n in range(1, degree + 1))
+    with torch.inference_mode(False):  # autograd may need these later
+        return [(torch.as_tensor(places[:old].ravel(), device=device), new) for old, new in sizes]
 
 
 def check_terms(variables: int, degree: int) -> None:

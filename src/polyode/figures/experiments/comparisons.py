@@ -36,27 +36,6 @@ def simulated(model: Any, start: np.ndarray, t: np.ndarray) -> np.ndarray:
         return model.simulate(start, t)
 
 
-def curves(models: Mapping[str, Any], data: Trajectories) -> Figure:
-    """A function of one input: on the range of the data, and on three times that."""
-    figure, grid = columns(models, rows=2)
-    x, f = data.inputs[0].values[:, 0], data.values[0][:, 0]
-    key: dict[str, Artist] = {}
-    for row, margin in zip(grid, (0, np.ptp(x))):
-        line = np.linspace(x.min() - margin, x.max() + margin, 400)[:, None]
-        values = {title: model.rates(np.zeros_like(line), line) for title, model in models.items()}
-        for axes, title in zip(row, models):
-            key["data"] = points(axes, x, f, COLOURS[1])
-            key["model"] = axes.plot(line, values[title], color=COLOURS[0])[0]
-            key["truth"] = axes.plot(line, values["truth"], color="black", lw=0.7)[0]
-            for edge in (x.min(), x.max()) if margin else ():
-                key["range of the data"] = axes.axvline(edge, color=GREY, ls=":", lw=1)
-        row[0].set(ylabel=plain(data.names[0]), ylim=limits(values["truth"][:, 0]))
-    for axes in grid[-1]:
-        axes.set_xlabel(plain(data.input_names[0]))
-    legend(figure, key)
-    return figure
-
-
 def forecasts(models: Mapping[str, Any], data: Trajectories, start: np.ndarray, until: float) -> Figure:
     """Every model from the same start, over the first trajectory and beyond it."""
     figure, grid = columns(models)

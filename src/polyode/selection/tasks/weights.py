@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -68,20 +69,30 @@ def train_weights(problem: Problem, state: FitState, task: Task) -> FitState:
 
 
 def train_coefficients(problem: Problem, state: FitState, task: Task) -> FitState:
-    """Gauss-Newton on every coefficient of the expansion, from where the weights or another optimizer left them."""
-    if state.weights is not None:
-        state = replace(state, unpruned=problem.samples.tensor(_expansion(problem, state.weights)))
+    """Gauss-Newton on every coefficient of the expansion, from where the weights or another optimizer left them.
+
+    The coefficients are linear in the last layer. So where the units span the monomials, this is Gauss-Newton on that
+    layer, which is solved for and written back. A narrower network keeps the weights that it has.
+    """
     start = None if state.unpruned is None else state.unpruned.cpu().numpy()
+    start = start if state.weights is None else _expansion(problem, state.weights)
     point = state.linearised(problem) if state.current else given_start(problem, start)
     point = settle(point)
     if point.cost == np.inf:
         return replace(state, current=None)
-    return state.moved_to(polish(point), Task("search", task.number))
+    point = polish(point)
+    if state.weights is not None:
+        field: Any = problem.network
+        own = problem.terms.placed(np.eye(len(field.exponents)), field.exponents)
+        wanted = problem.terms.coefficients(point.fit.active, point.fit.theta) @ own.T
+        if (weights := field.network.solved_for(wanted, state.weights)) is not None:
+            state = replace(state, weights=weights)
+    return state.moved_to(point, Task("search", task.number))
 
 
 def _expansion(problem: Problem, weights: Tensor, jacobian: bool = False) -> Float[np.ndarray, "state monomial ..."]:
     """The network's coefficients on the library's monomials, or their derivatives by each weight."""
-    network = problem.network
-    assert network is not None
-    own = (torch.func.jacrev(network.expand) if jacobian else network.expand)(weights).detach().cpu().numpy()
-    return problem.terms.placed(own, network.exponents)
+    field: Any = problem.network
+    expand = field.network.expand
+    own = (torch.func.jacrev(expand) if jacobian else expand)(weights).detach().cpu().numpy()
+    return problem.terms.placed(own, field.exponents)

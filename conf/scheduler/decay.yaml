@@ -1,0 +1,2 @@
+_target_: polyode.lightning.level_then_decay
+decay: ${oc.select:optimizer.decay,0.001}
