@@ -9,11 +9,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import torch
-from pytorch_lightning import Trainer
-from pytorch_lightning.callbacks import LambdaCallback
 
-from benchmarks.descents import descent_of
+from benchmarks.descents import Schedule, module_of
 from benchmarks.random_systems import Terms
 from benchmarks.recovery import terms_of
 from benchmarks.timing import duration, heading, medians, python, row, timed, times
@@ -22,13 +19,11 @@ from polyode import PolyODE
 from polyode.command.metrics import correct_digits
 from polyode.data.systems import System
 from polyode.data.trajectories import Trajectories
-from polyode.inference.method import Method
 from polyode.inference.problem import Problem
-from polyode.lightning.discover import train
-from polyode.lightning.first_order import Schedule
-from polyode.lightning.module import Fit
 from polyode.models.build import build_model
 from polyode.models.monomials import monomial_exponents
+from polyode.selection.conclusion import current
+from polyode.selection.loop import advance, begin
 from polyode.terms.pinet import PiNet
 
 CAP = 40.0  # seconds, after which a peer's time is only bounded from below
@@ -95,28 +90,19 @@ def digits() -> None:
 
 def _gauss_newton_seconds(case: Case, data: Trajectories) -> float:
     """With all its set-up and, as for the peers, without the looks at the answer."""
-    looks = []
-
-    def has_digits(fit: Fit) -> bool:
-        return (model := fit.current()) is not None and case.digits(model.coefficients) >= 4
-
-    def look(trainer: Trainer, fit: Fit, *_: object) -> None:
-        seconds, trainer.should_stop = timed(lambda: has_digits(fit))
-        assert trainer.should_stop or not fit.done, "the fit ended short of 4 digits"
-        looks.append(seconds)
-
-    def run() -> None:
-        problem = Problem.build(data, build_model(data, case.degree), Method(), cpu)
-        train(Fit(problem), cpu, [LambdaCallback(on_train_batch_end=look)])
-
-    cpu = torch.device("cpu")
-    return timed(run)[0] - sum(looks)
+    spent, problem = timed(lambda: Problem.build(data, build_model(data, case.degree)))
+    seconds, state = timed(partial(begin, problem))
+    while (model := current(problem, state)) is None or not case.digits(model.coefficients) >= 4:
+        assert not state.done, "the fit ended short of 4 digits"
+        spent += seconds
+        seconds, state = timed(partial(advance, problem, state))
+    return spent + seconds
 
 
 def _adam_seconds(library: str, case: Case, data: Trajectories) -> float:
-    descent = descent_of(data, PiNet, case.schedule, case.substeps, degree=case.degree, init="normal")
-    peer, spent = Peer(library, descent), 0.0
-    units = descent.objective.flow.variables.units.coefficients(peer.network.exponents)
+    module = module_of(data, PiNet(2, 2, case.degree, "normal"), case.schedule, case.substeps)
+    peer, spent = Peer(library, module, case.schedule), 0.0
+    units = module.field.units.coefficients(module.network.exponents)
     while not case.digits(peer.expand().numpy() * units) >= 4:
         spent += timed(peer.step)[0]
         if spent > CAP:

@@ -1,22 +1,17 @@
 """A narrow π-net learns a polynomial system whose monomials are too many to list."""
 
 import numpy as np
-import torch
 from scipy.integrate import solve_ivp
 
-from benchmarks.descents import descent_of
+from benchmarks.descents import Schedule, module_of, train
 from benchmarks.timing import duration, heading, row, timed
 from polyode.data.arrays import from_arrays
 from polyode.figures.experiments.regions import field_error
-from polyode.lightning.discover import train
-from polyode.lightning.first_order import Schedule
-from polyode.lightning.module import Fit
-from polyode.lightning.trained import TrainedNetwork
-from polyode.terms.pinet import PiNet
+from polyode.lightning import PiNet, TrajectoryDataModule
 
 STATES, DEGREE, RANK, WIDTH = 100, 4, 4, 16
 RUNS, HELD_OUT, TIMES = 5000, 100, np.linspace(0, 0.5, 6)
-SCHEDULE = Schedule(epochs=60, decay=0.01, batch_size=250)
+SCHEDULE, BATCH = Schedule(epochs=60, decay=0.01), 250
 
 
 def narrow() -> None:
@@ -38,15 +33,13 @@ def narrow() -> None:
         atol=1e-11,
     )
     paths, unseen = np.split(solution.y.reshape(*starts.shape, -1).mT, [RUNS])
-    descent = descent_of(
-        from_arrays(list(paths), [TIMES] * RUNS), PiNet, SCHEDULE, degree=DEGREE, init="normal", width=WIDTH
-    )
-    flow = descent.objective.flow
-    fit = Fit(None, descent, TrainedNetwork(flow.network, flow.variables.model, flow.variables.units))
-    seconds, _ = timed(lambda: train(fit, torch.device("cpu")))
+    data = from_arrays(list(paths), [TIMES] * RUNS)
+    module = module_of(data, PiNet(STATES, STATES, DEGREE, "normal", WIDTH), SCHEDULE)
+    seconds, _ = timed(lambda: train(module, TrajectoryDataModule(module.dataset, batch_size=BATCH), SCHEDULE.epochs))
 
-    model, x0 = fit.current(), unseen[:, 0]
+    model, x0 = module.current(), unseen[:, 0]
     moved = model.simulate(x0, TIMES)[:, -1] - x0
     errors = field_error(model.rates(x0), rates(x0)), field_error(moved, unseen[:, -1] - x0)
     heading("monomials in an equation", "weights", "training", "field error", "error of the simulated change")
-    row(f"{flow.network.terms:,}", f"{len(descent.vector):,}", duration(seconds), *(f"{error:.1e}" for error in errors))
+    weights = sum(weight.numel() for weight in module.parameters())
+    row(f"{module.network.terms:,}", f"{weights:,}", duration(seconds), *(f"{error:.1e}" for error in errors))

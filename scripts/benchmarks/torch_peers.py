@@ -5,15 +5,16 @@ from collections.abc import Callable
 import torch
 import torchdiffeq
 import torchode
+from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn.functional import linear
 from torchdyn.numerics import odeint
 from torchdyn.numerics.solvers.ode import RungeKutta4
 from torchode.single_step_methods.runge_kutta import ButcherTableau
 
-from polyode.lightning.first_order import Descent
+from benchmarks.descents import Schedule
+from polyode.lightning import MLP, NeuralODE, level_then_decay
 from polyode.solvers.tableaus import TABLEAUS
-from polyode.terms.mlp import MLP
 
 Field = Callable[[Tensor, Tensor], Tensor]
 Cross = Callable[[], Tensor]
@@ -44,12 +45,13 @@ def on_torchode(field: Field, x: Tensor, substeps: int) -> Cross:
 SOLVERS = {"torchdiffeq": on_torchdiffeq, "torchdyn": on_torchdyn, "torchode": on_torchode}
 
 
-class Peer:
-    """A copy of `descent`, whose segments all have the typical length: that is 1 in scaled time."""
+class Peer(LightningModule):
+    """A copy of `module`, whose segments all have the typical length: that is 1 in scaled time."""
 
-    def __init__(self, library: str, descent: Descent) -> None:
-        windows, self.schedule, self.taken = descent.objective, descent.schedule, 0
-        self.network = network = windows.flow.network
+    def __init__(self, library: str, module: NeuralODE, schedule: Schedule) -> None:
+        super().__init__()
+        self.schedule, self.gain, self.taken, network = schedule, module.field.gain, 0, module.network
+        self.expansion = getattr(network, "expand", None)
         if isinstance(network, MLP):
             layers = list(zip(network.weights, network.biases))
         else:
@@ -58,12 +60,12 @@ class Peer:
             [nn.Parameter(part.detach().clone()) for part in layer]
             for layer in [*layers, (network.weight, network.bias)]
         ]
-        self.optimizer = torch.optim.Adam(
-            [part for layer in self.layers for part in layer], betas=self.schedule.betas, fused=True
-        )
-        self.ends, self.weights = windows.values[windows.first + 1], windows.weights[windows.first + 1]
+        self.trained = nn.ParameterList(part for layer in self.layers for part in layer)
+        self.optimizer = schedule.adam(self.trained)
+        values, weights = (module.examples[0][name].to(module.device) for name in ("values", "weights"))
+        starts, self.ends, self.weights = (part.contiguous() for part in (values[:, 0], values[:, 1], weights[:, 1]))
         field = self._mlp if isinstance(network, MLP) else self._pinet
-        self.cross = SOLVERS[library](field, windows.values[windows.first], windows.flow.fixed)
+        self.cross = SOLVERS[library](field, starts, module.solver.substeps)
 
     def _mlp(self, t: Tensor, z: Tensor) -> Tensor:
         for layer in self.layers[:-1]:
@@ -76,20 +78,31 @@ class Peer:
             h = torch.addcmul(h, linear(z, *layer), h)
         return linear(h, *self.last)
 
+    def loss(self) -> Tensor:
+        self.last = [self.gain * part for part in self.layers[-1]]
+        return ((self.cross() - self.ends) * self.weights).square().sum() / len(self.ends)
+
     def step(self) -> float:
-        """The loss before it."""
+        """With no `Trainer`. It gives the loss before the step."""
         self.optimizer.zero_grad()
-        self.last = [self.network.gain * part for part in self.layers[-1]]
-        loss = ((self.cross() - self.ends) * self.weights).square().sum() / len(self.ends)
-        loss.backward()
-        self.optimizer.param_groups[0]["lr"] = self.schedule.rate(min(1, self.taken / self.schedule.epochs))
+        (loss := self.loss()).backward()
+        late = max(0.0, 2 * min(1, self.taken / self.schedule.epochs) - 1)
+        self.optimizer.param_groups[0]["lr"] = self.schedule.lr * self.schedule.decay**late
         self.optimizer.step()
         self.taken += 1
         return loss.item()
+
+    def training_step(self, batch: object) -> Tensor:
+        self.log("train/loss", loss := self.loss(), prog_bar=True, batch_size=1)
+        return loss
+
+    def configure_optimizers(self) -> tuple[list, list]:
+        scheduler = level_then_decay(optimizer := self.schedule.adam(self.trained), self.schedule.epochs)
+        return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
 
     @torch.no_grad()
     def expand(self) -> Tensor:
         """The π-net's scaled coefficients."""
         *hidden, last = self.layers
         parts = [*last, *(torch.column_stack([bias, weight]) for weight, bias in hidden)]
-        return self.network.expand(torch.cat([part.flatten() for part in parts]))
+        return self.gain * self.expansion(torch.cat([part.flatten() for part in parts]))

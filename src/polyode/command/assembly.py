@@ -20,7 +20,7 @@ from torch import nn
 
 from polyode.command import ranks
 from polyode.command.folder import RunFolder
-from polyode.command.options import build, maker
+from polyode.command.options import build, maker, plain
 from polyode.command.plan import Plan
 from polyode.errors import InputError
 from polyode.inference.device import find_device
@@ -105,6 +105,7 @@ def loggers(plan: Plan, folder: RunFolder, sweep_name: str | None) -> list[Logge
 
         # wandb itself reads WANDB_MODE only for a process's first run.
         more: dict[str, Any] = {"entity": options.entity, "group": options.group or sweep_name}
+        more["config"] = plain(plan.settings)
         more |= {"mode": os.environ.get("WANDB_MODE"), "settings": wandb.Settings(silent=True, console="off")}
         chosen = maker(options, **offered)(**{key: value for key, value in more.items() if key not in options.own})
         if "anonymous" not in options.own:  # Lightning passes it anyway, and wandb then warns that it is obsolete

@@ -38,9 +38,9 @@ class GaussNewton(torch.optim.Optimizer):
         super().__init__(params, {"lr": 1.0})
         self.problem, self.fit = problem, fit
 
-    def step(self, closure: Callable[[], Any] | None = None, stop: Callable[[], bool] = bool) -> None:  # type: ignore[override]
+    def step(self, closure: Callable[[], Any] | None = None, stop: Callable[[], bool] | None = None) -> None:  # type: ignore[override]
         """Once `stop()` is true, the task under way is left undone."""
-        self.fit = advance(self.problem, self.fit)
+        self.fit = advance(self.problem, self.fit, stop)
         if closure is not None:
             closure()
 
@@ -88,7 +88,7 @@ class PolynomialODE(LightningModule):
         self.degree, self.method, self.optimizer, self.knowledge = degree, method, optimizer, knowledge
         self.start, self.network = [start], PiNet(1, 1, 1)  # in a list, it stays out of the `state_dict`
         self.steps, self.metric, self.validated = 0, "train/loss", (math.nan, math.inf)
-        self.stop: Callable[[], bool] = bool
+        self.stop: Callable[[], bool] | None = None
 
     def setup(self, stage: str) -> None:
         dataset, device, (start,) = dataset_of(self.trainer), self.trainer.strategy.root_device, self.start
