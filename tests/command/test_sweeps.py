@@ -58,7 +58,7 @@ def test_wandb_gets_one_complete_run_for_each_job(capfd):
         config = {item.key: json.loads(item.value_json) for item in runs[-1].config.update}
         assert (config["seed"], config["model"]["degree"], runs[-1].run_group) == (seed, 2, "sweep")
         history = {item.key or item.nested_key[0]: item.value_json for r in records for item in r.history.item}
-        assert {"gauss_newton_loss", "terms", "fit", "phase"} <= history.keys() and "dprey/dt" in history["equations"]
+        assert {"train/loss", "terms", "fit", "phase"} <= history.keys() and "dprey/dt" in history["equations"]
         assert "simulation_error" in {item.key for record in records for item in record.summary.update}
         (model,) = (record.artifact for record in records if record.artifact.type == "model")
         assert {entry.path for entry in model.manifest.contents} == {"equations.json", "last.ckpt"}
