@@ -107,3 +107,9 @@ def test_the_schema_offers_all_that_the_library_takes():
     assert names(Prior) == names(schema.Prior)
     assert {path.stem for path in CONF.glob("solver/*")} == {*SOLVERS, "torchdyn"}
     assert tuple(schema.EXPORTS) == FORMATS
+
+
+def test_a_folder_that_cannot_be_made_is_named_with_the_fix(capsys):
+    Path("taken").write_text("a file")
+    message = refusal(capsys, "hydra.run.dir=taken/run")
+    assert "Cannot write" in message and "taken" in message and "hydra.run.dir=FOLDER" in message

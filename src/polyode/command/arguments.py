@@ -63,6 +63,9 @@ def check_not_shadowed(folder: Path) -> None:
 
 def explained(error: Exception) -> str:
     """The message, without the internals that Hydra and OmegaConf put in theirs."""
+    if isinstance(error, OSError) and error.filename:  # what the command reads has its own messages
+        fix = "Run polyode in a folder that you can write to, or name one with hydra.run.dir=FOLDER."
+        return f"Cannot write {error.filename}: {error.strerror}. {fix}"
     if not isinstance(error, HydraException | OmegaConfBaseException):
         return str(error)
     if isinstance(error, OverrideParseException):

@@ -42,7 +42,7 @@ def file_text(path: Path, sheet: str | int | None) -> tuple[str, str]:
         text = min(valid, key=lambda match: ENCODINGS.index(match.encoding), default=None)
         if text is None:
             raise InputError(f'{quote(path.name)} is not text that can be read. Save it as "CSV UTF-8" or as .xlsx.')
-        return io.StringIO(str(text), newline=None).read().replace("\0", ""), ""
+        return str(text).replace("\r\n", "\n").replace("\r", "\n").replace("\0", ""), ""
     except OSError as error:
         raise InputError(f"{quote(path)} cannot be read: {error.strerror}.") from None
 
