@@ -32,12 +32,13 @@ def tables(home: Path) -> dict[str, list[list[str]]]:
     def pruned(run: str) -> str:
         return cell(run, "correct_digits") + ("" if metrics(home, run).get("exact_terms", True) else " (wrong terms)")
 
-    headings = "experiment, degree, published, Adam, Gauss-Newton, pruned refit, seconds, pruned at 1e-7"
+    headings = "experiment, degree, published, Adam, then L-BFGS, Gauss-Newton, pruned refit, seconds, pruned at 1e-7"
     digits = [headings.split(", ")]
     for name, degrees in PUBLISHED.items():
         for degree, published in degrees.items():
             run, adam = f"gauss_newton/{name}_{degree}", f"adam/{name}_{degree}"
-            networks = [cell(r, "network_digits") for r in (best_seed(home, adam) if name == "quartic" else adam, run)]
+            adam = best_seed(home, adam) if name == "quartic" else adam
+            networks = [cell(each, "network_digits") for each in (adam, f"lbfgs/{name}_{degree}", run)]
             refit = [pruned(run), cell(run, "seconds"), pruned(f"{run}_coarse")]
             digits.append([f"`{name}`", str(degree), str(published or ""), *networks, *refit])
 

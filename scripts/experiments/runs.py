@@ -34,8 +34,8 @@ def metrics(home: Path, name: str) -> dict[str, Any]:
 
 
 def best_seed(home: Path, stem: str) -> str:
-    """By the error on the training data."""
-    return min((f"{stem}_seed{k}" for k in SEEDS), key=lambda run: metrics(home, run).get("simulation_error", 1e9))
+    """By the network's loss on the training data."""
+    return min((f"{stem}_seed{k}" for k in SEEDS), key=lambda run: metrics(home, run).get("loss", 1e9))
 
 
 def runs(home: Path) -> Iterator[tuple[str, list[str]]]:
@@ -44,6 +44,9 @@ def runs(home: Path) -> Iterator[tuple[str, list[str]]]:
     def beside(*names: str) -> str:
         folders = (quoted(str(home / name)) for name in names if metrics(home, name))
         return f"figures.compare=[{','.join(folders)}]"
+
+    def after(name: str) -> list[str]:
+        return ["optimizer=lbfgs", f"weights_from={quoted(str(home / name))}", "trainer.max_epochs=100", NO_FIGURES]
 
     for activation, seed in ((activation, seed) for activation in ACTIVATIONS for seed in SEEDS):
         options = ["model=mlp", f"model.activation={activation}", f"seed={seed}", NO_FIGURES]
@@ -55,10 +58,12 @@ def runs(home: Path) -> Iterator[tuple[str, list[str]]]:
         if name == "quartic":
             for seed in SEEDS:
                 yield f"adam/{stem}_seed{seed}", [*job, "optimizer=adam", f"seed={seed}", NO_FIGURES]
+            yield f"lbfgs/{stem}", [*job, *after(best_seed(home, f"adam/{stem}"))]
             mlps = [best_seed(home, f"mlp/quartic_{activation}") for activation in ACTIVATIONS]
             yield f"gauss_newton/{stem}", [*job, beside(*mlps)]
         else:
             yield f"adam/{stem}", [*job, "optimizer=adam"]
+            yield f"lbfgs/{stem}", [*job, *after(f"adam/{stem}")]
             yield f"gauss_newton/{stem}", [*job, beside(f"mlp/{name}")]
             yield f"gauss_newton/{stem}_coarse", [*job, "data.method=RK45", "data.tolerance=1e-7", NO_FIGURES]
     for degree in TRIGONOMETRIC:
