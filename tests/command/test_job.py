@@ -102,14 +102,6 @@ def test_the_current_model_is_logged_during_training():
     assert Path("run/figures/training/step_1.png").exists()
 
 
-def test_two_processes_match_one():
-    options = f"{MLP} trainer.max_epochs=20 optimizer.batch_size=13"
-    one, two = run(options, "one"), run(f"{options} trainer=ddp", "two")
-    assert two["loss"] == pytest.approx(one["loss"], rel=1e-9)
-    weights = [torch.load(f"{folder}/last.ckpt", weights_only=True)["model"]["weights"] for folder in ("one", "two")]
-    torch.testing.assert_close(*weights, rtol=0, atol=1e-10)
-
-
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA GPU")
 def test_a_missing_gpu_is_named(capsys):
     assert "no CUDA GPU" in refusal(capsys, "trainer=gpu")

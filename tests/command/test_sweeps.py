@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from commands import SMALL, refusal, write_decay
 
+from polyode import load
 from polyode.command.launch import launch
 
 
@@ -30,6 +31,12 @@ def test_text_stays_text_in_the_table(capsys):
     status, rows = sweep("data=file data.path=a.csv,+b.csv model.degree=1 figures.enabled=false")
     assert status == 0 and [row["data.path"] for row in rows] == ["a.csv", "'+b.csv"]
     assert "earlier sweep" in refusal(capsys, "-m seed=0,1 hydra.sweep.dir=sweep")
+
+
+def test_a_sweep_varies_a_systems_constant():
+    status, rows = sweep("data=van_der_pol data.constants.mu=1,2 data.t_end=8 model.degree=3 figures.enabled=false")
+    assert status == 0 and [row["data.constants.mu"] for row in rows] == ["1", "2"]
+    assert [load(row["folder"]).predict([0, 1])[1] for row in rows] == pytest.approx([1, 2])
 
 
 def wandb_records(folder):
@@ -62,4 +69,6 @@ def test_wandb_gets_one_complete_run_for_each_job(capfd):
         assert "simulation_error" in {item.key for record in records for item in record.summary.update}
         (model,) = (record.artifact for record in records if record.artifact.type == "model")
         assert {entry.path for entry in model.manifest.contents} == {"equations.json", "last.ckpt"}
+        staged = [Path(entry.local_path) for record in records for entry in record.artifact.manifest.contents]
+        assert all(path.is_file() and path.is_relative_to(Path(f"sweep/{seed}").absolute()) for path in staged)
     assert runs[0].run_id != runs[1].run_id

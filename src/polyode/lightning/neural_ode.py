@@ -110,6 +110,7 @@ class NeuralODE(LightningModule):
             self.field = VectorField(self.network, model, units, columns, rows, typical_rate(parts[0]))
             self.field.check()
             self.solver = Exact() if model.transition.solver else self.solver
+        self.width = max(max(weight.shape, default=1) for weight in self.network.parameters())
         extent = np.nanmax(parts[0].means, axis=0) - np.nanmin(parts[0].means, axis=0)
         self.dataset, self.extent = dataset, np.where(extent > 0, extent, 1.0)
         self.examples = [self.objective.examples(*pair, self.extent, not k) for k, pair in enumerate(zip(runs, parts))]
@@ -188,8 +189,7 @@ class NeuralODE(LightningModule):
         return float(self.loss_on({name: part.to(self.device) for name, part in self.examples[0].items()}))
 
     def _chunk_size(self) -> int:
-        width = max(max(weight.shape, default=1) for weight in self.network.parameters())
-        return max(256, (CPU_CHUNK if self.device.type == "cpu" else GPU_CHUNK) // width)
+        return max(256, (CPU_CHUNK if self.device.type == "cpu" else GPU_CHUNK) // self.width)
 
     def _chunks(self, batch: Batch) -> Iterator[Batch]:
         size = self._chunk_size()

@@ -84,7 +84,9 @@ class VectorField(nn.Module):
         """The network's term. A π-net with no more monomials than units in its layers is expanded, once."""
         network = self.network
         if isinstance(network, PiNet) and network.expandable and network.terms <= network.layers.shape[:2].numel():
-            return Polynomial(self._listed(network.exponents, own=True), self.gain * network.expand())
+            return Polynomial(
+                self._listed(network.exponents, network.weight.device, own=True), self.gain * network.expand()
+            )
         return network.layered(self.gain) if isinstance(network, Network) else lambda z: self.gain * network(z)
 
     def rates(self, carry: float = 0.0) -> Rates:
@@ -92,7 +94,7 @@ class VectorField(nn.Module):
         learned, constants, known = self.learned(), self.constants(), None
         if self.has_known_terms:
             scaled = self.known() / torch.as_tensor(self.unit, device=self.device)
-            known = Polynomial(self._listed(self.model.exponents, own=False), scaled)
+            known = Polynomial(self._listed(self.model.exponents, scaled.device, own=False), scaled)
             rows = torch.as_tensor(self.rows, device=self.device)
 
         def rates(x: Tensor, drive: Tensor | None) -> Tensor:
@@ -119,8 +121,8 @@ class VectorField(nn.Module):
         assert isinstance(self.network, PiNet)
         return self.network.exponents @ np.eye(len(self.model.variables), dtype=int)[self.columns]
 
-    def _listed(self, exponents: np.ndarray, own: bool) -> Monomials:
-        if (key := (own, self.device)) not in self._monomials:
+    def _listed(self, exponents: np.ndarray, device: torch.device, own: bool) -> Monomials:
+        if (key := (own, device)) not in self._monomials:
             with torch.inference_mode(False):  # autograd may need them later
-                self._monomials[key] = Monomials(exponents, key[1])
+                self._monomials[key] = Monomials(exponents, device)
         return self._monomials[key]
