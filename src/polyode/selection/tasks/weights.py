@@ -15,11 +15,11 @@ from polyode.inference.problem import Problem
 from polyode.inference.settling import polish, settle
 from polyode.selection.starts import given_start
 from polyode.selection.state import FitState, Task
-from polyode.solvers.least_squares import damping_for, least_squares
 from polyode.solvers.levenberg_marquardt import levenberg_marquardt
 
 ROUNDS, TRIALS = 8, 25  # in weight space, whose valleys are curved; what is left is quick in coefficient space
 WORK = 1e7  # entries of d coefficients / d weights over all trials, so that a large network takes fewer
+DAMPINGS = np.logspace(-26, 6, 129)  # relative to the largest curvature; the least that fits the region is used
 STALLED = 1e-3  # a relative gain below this ends the work on the weights
 
 
@@ -47,8 +47,16 @@ class _InWeights:
         return self.point.remaining
 
     def trial(self, share: float) -> tuple["_InWeights", float]:
+        """The trust region is a ball in the weights, no larger than they are.
+
+        Scaling each weight by its effect, as `least_squares` does, sends those of a nearly idle unit far astray.
+        """
         (slopes, design, target), point = self.linear, self.point
-        step = least_squares(design, target, damping_for(design, target, share))
+        left, singular, right = np.linalg.svd(design, full_matrices=False)
+        steps = singular * (target @ left) / (singular**2 + singular[0] ** 2 * DAMPINGS[:, None] + 1e-300)
+        lengths = np.linalg.norm(steps, axis=1)
+        radius = share * min(lengths[0], max(1.0, float(self.weights.norm())))
+        step = steps[np.argmax(lengths <= radius)] @ right
         weights = self.weights + self.weights.new_tensor(step)
         moved = point.moved(point.problem.terms.nearest(_expansion(point.problem, weights)) - point.fit.theta)
         return _InWeights(moved, weights), point.gain_ratio(moved, slopes @ step)
