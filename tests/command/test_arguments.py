@@ -52,6 +52,8 @@ from polyode.models.prior import Prior
         ("data.constants={k:1}", "no constant"),
         ("model=mlp +trainer.gradient_clip=1", "gradient_clip"),
         ("model=mlp +callbacks.stop.patience=3", "_target_"),
+        ("model=mlp +optimizer.eps=-1", "epsilon"),
+        ("model=mlp +trainer.strategy=ddp_spawn", "use ddp"),
         ("model._target_=absent.Net", "absent"),
         (f"model=mlp {EARLY_STOPPING}", "data.validation.tail"),
         ("data=moons", "objective=classification"),

@@ -80,6 +80,13 @@ def test_early_stopping_ends_the_training():
     assert run(job)["steps"] == 4
 
 
+def test_a_users_file_for_torchs_adam_gets_torchs_defaults():
+    Path("mine/optimizer/plain.yaml").write_text("{_target_: torch.optim.AdamW, _partial_: true}")
+    run(f"--config-dir mine {MLP} optimizer=plain trainer.max_epochs=1")
+    (group,) = torch.load("run/last.ckpt", weights_only=True)["optimizer_states"][0]["param_groups"]
+    assert (group["initial_lr"], group["betas"], group["weight_decay"]) == (1e-3, (0.9, 0.999), 0.01)
+
+
 def test_a_key_that_the_target_lacks_is_named(capsys, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     assert "depth" in refusal(capsys, f"{OWN} model=siren +model.depth=3")

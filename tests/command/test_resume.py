@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from commands import MLP, SMALL, refusal, run
 
 from polyode import load
@@ -42,6 +43,12 @@ def test_a_stopped_run_resumes_to_the_same_result(monkeypatch, capsys, options, 
     assert {**resumed, "training_seconds": 0} == {**whole, "training_seconds": 0}
     paths = [load(f"{folder}/last.ckpt").simulate([1, 1], [0, 0.1]) for folder in ("whole", "resumed")]
     assert np.array_equal(*paths)
+
+
+def test_a_signal_is_honoured_within_a_task(monkeypatch):
+    monkeypatch.setattr(Supervisor, "on_train_batch_start", lambda *arguments: signal.raise_signal(signal.SIGTERM))
+    assert launch([*shlex.split(SMALL), "hydra.run.dir=stopped"]) == 143
+    assert torch.load("stopped/last.ckpt", weights_only=True)["steps"] == 0
 
 
 def test_only_the_same_job_resumes(capsys):

@@ -1,5 +1,6 @@
 """From a plan to the objects that train it, each built from its option's `_target_`."""
 
+import inspect
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from pytorch_lightning.plugins.environments import (
     SLURMEnvironment,
     TorchElasticEnvironment,
 )
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
 from polyode.command import ranks
@@ -55,6 +57,11 @@ def neural_ode(plan: Plan) -> NeuralODE:
             reject_blow_ups=False,  # it is among the callbacks
         )
         module.prepare(plan.dataset)
+    with refusals("The optimizer"):
+        optimizer = module.optimizer([nn.Parameter(torch.zeros(2, 2))])
+    with refusals("The scheduler"):
+        if module.scheduler is not None and "total_steps" not in inspect.signature(module.scheduler).parameters:
+            module.scheduler(optimizer)
     if settings.weights_from is not None:
         if not isinstance(saved := load_model(settings.weights_from, module.network), TrainedNetwork):
             raise InputError(f"weights_from needs a network, and Gauss-Newton made {settings.weights_from}.")
@@ -90,7 +97,8 @@ def solver(plan: Plan) -> Solver:
 
 def callbacks(plan: Plan, **offered: Any) -> list[Callback]:
     entries = filter(None, plan.settings.callbacks.own.values())
-    made = [checked(build(entry, **offered), Callback, "callbacks") for entry in entries]
+    with refusals("A callback"):
+        made = [checked(build(entry, **offered), Callback, "callbacks") for entry in entries]
     for monitor in (str(getattr(callback, "monitor", "")) for callback in made):
         if monitor.startswith("val/") and plan.dataset.runs()[1] is None:
             raise InputError(f"A callback monitors {monitor}, and nothing is held out. Set data.validation.tail=0.2.")
@@ -148,10 +156,19 @@ def trainer(
     plugins = make.keywords.get("plugins") or []
     plugins = plugins if isinstance(plugins, list) else [plugins]
     plugins += [] if any(isinstance(plugin, ClusterEnvironment) for plugin in plugins) else [cluster]
-    try:
+    with refusals("The Trainer"):
         return make(callbacks=[*make.keywords.get("callbacks", ()), *callbacks], plugins=[*plugins, io], **fixed)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The Trainer refuses its arguments: {error}") from None
+
+
+@contextmanager
+def refusals(subject: str) -> Iterator[None]:
+    """torch and Lightning check their arguments well, and tell it with a traceback."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (TypeError, ValueError, ImportError, MisconfigurationException) as error:
+        raise InputError(f"{subject} refuses its arguments: {error}") from None
 
 
 def checked(made: Any, kind: type, group: str) -> Any:

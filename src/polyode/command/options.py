@@ -14,7 +14,7 @@ from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
 from polyode.command.arguments import escaped
-from polyode.command.schema import Option, Settings
+from polyode.command.schema import Optimizer, Option, Settings
 from polyode.errors import InputError
 
 GROUPS = {name: type(option) for name, option in vars(Settings()).items() if isinstance(option, Option)}
@@ -39,14 +39,7 @@ def read(config: DictConfig, typed: Sequence[str]) -> Settings:
     for name, group in GROUPS.items():
         if not isinstance(keys := raw.get(name) or {}, dict):
             raise InputError(f"{name} is a group. Choose one option, as in {name}=NAME.")
-        target, targets = keys.get("_target_"), group.TARGETS
-        if built_in := bool(targets) and target in (None, *targets.values()):
-            by_name = targets.get(keys.get("name", "")) if name != "logger" or target is None else None
-            keys["_target_"] = by_name or target or next(iter(targets.values()))
-        known = {entry.name for entry in fields(group)} - {"own"}
-        read = (known if group.OPEN else keys.keys()) if built_in else {"_target_", *group.SHARED}
-        own[name] = {key: value for key, value in keys.items() if key not in read}
-        raw[name] = {key: value for key, value in keys.items() if key in read or (key == "name" and key in known)}
+        raw[name], own[name] = _split(group, keys, f"{name}.name" in typed)
     settings = cast(Settings, OmegaConf.to_object(OmegaConf.merge(Settings, literal(raw))))
     for name, keys in own.items():
         getattr(settings, name).own = keys
@@ -56,6 +49,21 @@ def read(config: DictConfig, typed: Sequence[str]) -> Settings:
     if settings.first_order and settings.objective.kind == "latent":
         _unless_typed(settings.objective, "objective", "segments", typed)
     return settings
+
+
+def _split(group: type[Option], keys: dict[str, Any], renamed: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keys that the schema checks, and those that go to the target unchecked."""
+    targets, known = group.TARGETS, {entry.name for entry in fields(group)} - {"own"}
+    if targets and (keys.get("_target_") is None or (renamed and keys.get("name") in targets)):
+        keys = keys | {"_target_": targets.get(keys.get("name", ""), next(iter(targets.values())))}
+    elif group is Optimizer and "name" not in keys:
+        keys = keys | {"name": "own"}  # even if it is Adam, which then has torch's defaults and not ours
+    if group(keys.get("_target_"), **{key: keys[key] for key in keys.keys() & known & {"name"}}).kind == "own":
+        checked = {"_target_", *group.SHARED}
+    else:
+        checked = known if group.OPEN else set(keys)
+    own = {key: value for key, value in keys.items() if key not in checked}
+    return {key: value for key, value in keys.items() if key in checked | (known & {"name"})}, own
 
 
 def _unless_typed(option: Any, group: str, name: str, typed: Sequence[str]) -> None:

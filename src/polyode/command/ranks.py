@@ -33,7 +33,7 @@ def is_first(options: Trainer) -> bool:
 @contextmanager
 def processes(trainer: Any, *job: Any) -> Iterator[None]:
     """This node's other processes, which run the `job`. At the end each leaves the group, as NCCL requires."""
-    if trainer.world_size == 1:
+    if trainer.strategy.launcher is None:
         yield
         return
     import torch

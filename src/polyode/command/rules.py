@@ -52,6 +52,8 @@ def bad_shapes(settings: Settings) -> Iterator[str]:
     for name, entry in settings.callbacks.own.items():
         if entry is not None and not (isinstance(entry, dict) and "_target_" in entry):
             yield f"callbacks.{name} needs its class, as in +callbacks.{name}._target_=module.Class."
+    if any(word in str(settings.trainer.own.get("strategy")) for word in ("spawn", "fork", "notebook")):
+        yield "The command starts the processes itself. Leave trainer.strategy unset, or use ddp."
     if settings.logger.kind == "tensorboard" and not (find_spec("tensorboard") or find_spec("tensorboardX")):
         yield "logger=tensorboard needs TensorBoard: pip install tensorboard."
     if len(settings.optimizer.betas) != 2:

@@ -158,6 +158,10 @@ class Optimizer(Option):
     clip: float | None = key(only=FIRST_ORDER, above=0)  # the gradient's greatest norm
     batch_size: int | None = key(only=FIRST_ORDER, least=1)  # None: everything in one batch
 
+    @property
+    def kind(self) -> str:
+        return "own" if self.name == "own" else super().kind
+
 
 @dataclass
 class Trainer(Option):

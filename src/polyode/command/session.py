@@ -67,7 +67,9 @@ class Session:
                 self._train()
                 self.interrupt.lift()
                 summary = self._results() if self.first else None
-            except MisconfigurationException as error:
+            except (MisconfigurationException, RuntimeError) as error:
+                if isinstance(error, RuntimeError) and not str(error).startswith("Early stopping"):  # of its metric
+                    raise
                 raise InputError(str(error)) from None
             except Stopped:
                 if self.first:

@@ -11,7 +11,7 @@ from polyode.command.folder import RunFolder
 from polyode.command.terminal import Terminal
 
 RECORDS = ".jobs"
-SHOWN = ("metric", "terms", "correct_digits", "test_accuracy", "training_seconds", "error")
+SHOWN = ("metric", "terms", "correct_digits", "test_", "training_seconds", "error")  # the starts of columns' names
 
 
 def record(
@@ -51,7 +51,8 @@ def summarise(home: Path) -> bool:
     figure = sweep_figure(labels, [job["metric"] for job in jobs], [job["status"] for job in jobs])
     (home / "sweep.png").write_bytes(png(figure))
 
-    shown = ["run", *swept, "status", *(name for name in SHOWN if any(row.get(name) not in (None, "") for row in rows))]
+    filled = [column for column in columns if any(row.get(column) not in (None, "") for row in rows)]
+    shown = ["run", *swept, "status", *(column for start in SHOWN for column in filled if column.startswith(start))]
     terminal = Terminal()
     terminal.styled([("", "")])
     terminal.table([shown, *([brief(row.get(column)) for column in shown] for row in rows)])

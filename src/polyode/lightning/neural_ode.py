@@ -125,6 +125,8 @@ class NeuralODE(LightningModule):
         loss = self.loss_on(batch["examples"]) * batch["share"]
         self.loss, self.since_control = float(self.trainer.strategy.reduce(loss.detach())), self.since_control + 1
         self.log("train/loss", self.loss, prog_bar=True, batch_size=batch["size"])
+        if self.trainer.world_size > 1:  # the same value in every process, or their line searches would part
+            loss = loss - loss.detach() + self.loss
         return loss / self.loss_unit
 
     def validation_step(self, batch: dict[str, Any], index: int) -> None:

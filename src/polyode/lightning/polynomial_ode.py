@@ -120,9 +120,9 @@ class PolynomialODE(LightningModule):
         return self.search.fit
 
     def training_step(self, batch: Any, index: int) -> None:
-        if not (before := self.state).done:
-            self.optimizers().step(stop=self.stop)  # type: ignore[union-attr, call-arg]
-            self.steps += self.state is not before
+        before = self.state
+        self.optimizers().step(stop=self.stop)  # type: ignore[union-attr, call-arg]
+        self.steps += not before.done and self.state is not before
         self.log(self.metric, self.state.loss if math.isfinite(self.state.loss) else LARGEST, prog_bar=True)
         self.trainer.should_stop |= self.state.done
 
