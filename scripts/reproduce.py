@@ -41,11 +41,11 @@ def main() -> int:
         print(f"{name}: polyode {' '.join(arguments)}", flush=True)
         if not options.list:
             shutil.rmtree(home / name, ignore_errors=True)
-            start = time.perf_counter()
+            start = time.process_time()
             if launch([*arguments, f"hydra.run.dir={quoted(str(home / name))}"]):
                 failed.append(name)
             else:
-                timed = metrics(home, name) | {"seconds": time.perf_counter() - start}
+                timed = metrics(home, name) | {"seconds": time.process_time() - start}
                 (home / name / "metrics.json").write_text(json.dumps(timed, indent=2), encoding="utf-8")
     if options.list:
         return 0

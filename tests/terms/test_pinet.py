@@ -48,9 +48,9 @@ def test_the_expansion_and_the_field_are_those_of_the_layers(variables, degree, 
 @pytest.mark.parametrize("degree", [3, 5])
 def test_the_expansion_is_differentiable(degree):
     network = randomised(PiNet(2, 2, degree, "normal", 2))
-    assert torch.autograd.gradcheck(
-        network.expand, parameters_to_vector(network.parameters()).detach().requires_grad_()
-    )
+    weights = parameters_to_vector(network.parameters()).detach().requires_grad_()
+    assert torch.autograd.gradcheck(network.expand, weights)
+    torch.testing.assert_close(network.jacobian(weights), torch.func.jacrev(network.expand)(weights))
 
 
 def test_the_last_layer_is_solved_for_any_coefficients_that_the_units_span():

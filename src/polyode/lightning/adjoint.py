@@ -2,6 +2,10 @@
 
 With λ the gradient at a step's end, stage i's rate has the gradient μᵢ = h (bᵢ λ + Σⱼ aⱼᵢ νⱼ), where νⱼ = Jⱼᵀ μⱼ.
 The step's start has λ + Σ νᵢ, and the coefficients have Σ μᵢ monomials(stage i)ᵀ.
+
+`solvers.sensitivity` carries whole Jacobians back, which Gauss-Newton needs; this carries one vector. It stays beside
+autograd for its speed: by autograd, a π-net's training step takes 1.2 times as long on 2,000 segments, and 1.5 times
+with four substeps, where it would no longer be twice as fast as the other torch solvers'.
 """
 
 from functools import lru_cache

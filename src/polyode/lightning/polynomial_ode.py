@@ -27,7 +27,7 @@ from polyode.selection.state import FitState
 from polyode.terms.field import VectorField
 from polyode.terms.pinet import PiNet
 
-MAX_DERIVATIVES = 10**8  # states × units × terms², which is 800 MB
+MAX_DERIVATIVES = 2 * 10**7  # of the coefficients by the weights; each step takes their SVD, in some seconds
 LARGEST = 1e30  # logged until there is a model that simulates: EarlyStopping would end the fit at an infinite loss
 
 
@@ -185,10 +185,10 @@ class PolynomialODE(LightningModule):
 
 
 def _check_trainable(network: PiNet) -> None:
-    """Gauss-Newton differentiates every coefficient by every unit's expansion."""
+    """Gauss-Newton differentiates every coefficient by every weight."""
     if network.init != "normal":
         raise InputError('Only a π-net with init="normal" has weights to train first. Leave `start` unset.')
-    if network.weight.numel() * network.terms**2 > MAX_DERIVATIVES:
+    if len(network.weight) * network.terms * (network.layers.numel() + network.weight.numel()) > MAX_DERIVATIVES:
         raise InputError(
             "This π-net is too large for Gauss-Newton on all its weights. "
             "Set model.init=monomials or optimizer=adam, or lower model.width."

@@ -112,6 +112,20 @@ class PiNet(Network):
         return torch.addmm(torch.constant_pad_nd(bias[:, None], (0, self.terms - 1)), weight, self._units(layers))
 
     @torch.no_grad()
+    def jacobian(self, vector: Float[Tensor, " weight"]) -> Float[Tensor, "state monomial weight"]:
+        """Of `expand`. A unit is linear in each factor, so a derivative is the unit with zᵢ, or 1, as that factor."""
+        weight, _, layers = self._parts(vector)
+        degree, width, size = layers.shape
+        states, picks, constant = (torch.eye(*shape).to(layers) for shape in ([len(weight)], [size], [1, self.terms]))
+        varied = layers[:, None, :, None].repeat(1, degree, 1, size, 1)
+        for n in range(degree):
+            varied[n, n] = picks - self.ones[n]
+        slopes = self._units(varied.flatten(1, 3)).view(degree, width, size, -1)
+        by_weight = torch.einsum("sr,um->smru", states, self._units(layers))
+        by_bias = torch.einsum("sr,m->smr", states, constant[0])
+        return torch.cat([by_weight.flatten(2), by_bias, torch.einsum("su,nuvm->smnuv", weight, slopes).flatten(2)], 2)
+
+    @torch.no_grad()
     def solved_for(
         self, coefficients: Float[np.ndarray, "state monomial"], vector: Float[Tensor, " weight"] | None = None
     ) -> Float[Tensor, " weight"] | None:

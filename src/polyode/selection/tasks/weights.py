@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from jaxtyping import Float
 from torch import Tensor
 
@@ -36,11 +35,12 @@ class _InWeights:
 
     @cached_property
     def linear(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """d θ / d weights, and the linear problem in the weights."""
+        """d θ / d weights; each damping's step, along the singular directions; and those directions."""
         problem, triangle = self.point.problem, self.point.reduction.triangle
-        with torch.inference_mode(False):
-            slopes = problem.terms.nearest(_expansion(problem, self.weights.clone(), jacobian=True), False)
-        return slopes, triangle[:, :-1] @ slopes, -triangle[:, -1]
+        slopes = problem.terms.nearest(_expansion(problem, self.weights, jacobian=True), False)
+        left, singular, directions = np.linalg.svd(triangle[:, :-1] @ slopes, full_matrices=False)
+        steps = -singular * (triangle[:, -1] @ left) / (singular**2 + singular[0] ** 2 * DAMPINGS[:, None] + 1e-300)
+        return slopes, steps, directions
 
     @property
     def remaining(self) -> float:
@@ -51,12 +51,10 @@ class _InWeights:
 
         Scaling each weight by its effect, as `least_squares` does, sends those of a nearly idle unit far astray.
         """
-        (slopes, design, target), point = self.linear, self.point
-        left, singular, right = np.linalg.svd(design, full_matrices=False)
-        steps = singular * (target @ left) / (singular**2 + singular[0] ** 2 * DAMPINGS[:, None] + 1e-300)
+        (slopes, steps, directions), point = self.linear, self.point
         lengths = np.linalg.norm(steps, axis=1)
         radius = share * min(lengths[0], max(1.0, float(self.weights.norm())))
-        step = steps[np.argmax(lengths <= radius)] @ right
+        step = steps[np.argmax(lengths <= radius)] @ directions
         weights = self.weights + self.weights.new_tensor(step)
         moved = point.moved(point.problem.terms.nearest(_expansion(point.problem, weights)) - point.fit.theta)
         return _InWeights(moved, weights), point.gain_ratio(moved, slopes @ step)
@@ -101,6 +99,5 @@ def train_coefficients(problem: Problem, state: FitState, task: Task) -> FitStat
 def _expansion(problem: Problem, weights: Tensor, jacobian: bool = False) -> Float[np.ndarray, "state monomial ..."]:
     """The network's coefficients on the library's monomials, or their derivatives by each weight."""
     field: Any = problem.network
-    expand = field.network.expand
-    own = (torch.func.jacrev(expand) if jacobian else expand)(weights).detach().cpu().numpy()
+    own = (field.network.jacobian if jacobian else field.network.expand)(weights).detach().cpu().numpy()
     return problem.terms.placed(own, field.exponents)
