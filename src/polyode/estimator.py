@@ -61,6 +61,9 @@ class PolyODE:
         What is known about the terms, or the equations with unknown constants.
     discrete : bool
         Finds a map, x(k+1) = f(x(k)), in place of a differential equation.
+    noise : str or dict
+        The form of the measurement errors, for all columns or by column: "additive", "proportional", "log" or
+        "counts". With "auto", the evidence chooses.
     outliers : bool
         Whether a lone wild value may be set aside.
     solver : str
@@ -83,6 +86,7 @@ class PolyODE:
         structure: str | None = None,
         prior: Prior | None = None,
         discrete: bool = False,
+        noise: str | Mapping[str, str] = "auto",
         outliers: bool = True,
         solver: str = "auto",
         device: str = "cpu",
@@ -90,7 +94,7 @@ class PolyODE:
     ) -> None:
         self.degree, self.features, self.order, self.structure = degree, features, order, structure
         self.prior, self.discrete, self.solver, self.device = prior, discrete, solver, device
-        self.outliers, self.tuning = outliers, tuning
+        self.noise, self.outliers, self.tuning = noise, outliers, tuning
 
     def fit(
         self,
@@ -148,11 +152,16 @@ class PolyODE:
 
         shared = isinstance(errors, str) and errors == "shared"
         method = Method(
-            solver=self.solver, shared_noise=shared, outliers=bool(self.outliers), tuning=Tuning.of(self.tuning)
+            solver=self.solver,
+            shared_noise=shared,
+            noise=self.noise,
+            outliers=bool(self.outliers),
+            tuning=Tuning.of(self.tuning),
         )
         data = from_arrays(
             x, t, u, feature_names, input_names, errors, exact_start, interpolation, replicates,
             group=group, variable=variable, value=value, layout=layout, where=where, window=window,
+            doses=Prior.of(self.prior).dose_inputs,
         )  # fmt: skip
         self._layout = {"group": group, "variable": variable, "value": value, "layout": layout}
         transition = Map() if self.discrete else Transition()

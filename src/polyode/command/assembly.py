@@ -27,6 +27,7 @@ from polyode.command.plan import Plan
 from polyode.errors import InputError
 from polyode.inference.device import find_device
 from polyode.inference.method import Method
+from polyode.inference.tuning import Tuning
 from polyode.lightning import NeuralODE, PolynomialODE, RungeKutta, Solver, TrajectoryDataModule, WindowLoss
 from polyode.lightning.checkpoints import Checkpoints, load_model
 from polyode.lightning.trained import TrainedNetwork
@@ -76,6 +77,7 @@ def polynomial_ode(plan: Plan, trained: TrainedNetwork | None) -> PolynomialODE:
     if not (isinstance(steps, RungeKutta) or trained):
         raise InputError("Gauss-Newton needs a solver that is a tableau. Set optimizer=adam.")
     arguments = plan.method(steps.asked if isinstance(steps, RungeKutta) else "auto")
+    arguments["tuning"] = Tuning.of(settings.tuning)
     method = (maker(settings.objective) if settings.objective.kind == "latent" else Method)(**arguments)
     if trained:
         return PolynomialODE(model, start=trained, method=method)

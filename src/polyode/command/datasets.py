@@ -1,5 +1,6 @@
 """From the `data` group to a data set."""
 
+from collections.abc import Collection
 from dataclasses import fields, replace
 from typing import Any
 
@@ -11,9 +12,9 @@ from polyode.datasets import Dataset
 from polyode.errors import InputError
 
 
-def load(options: Data, seed: int) -> tuple[Dataset, Any]:
+def load(options: Data, seed: int, doses: Collection[str] = ()) -> tuple[Dataset, Any]:
     """With the `TrajectoryDataModule` that holds it, if the target gave one."""
-    made = build(options, seed=seed, **({} if options.kind == "own" else {"options": options}))
+    made = build(options, seed=seed, **({} if options.kind == "own" else {"options": options, "doses": doses}))
     module = made if hasattr(made, "train_dataloader") else None
     dataset = Dataset(made) if isinstance(made, Trajectories) else getattr(module, "dataset", made)
     if not isinstance(dataset, Dataset):
@@ -21,8 +22,8 @@ def load(options: Data, seed: int) -> tuple[Dataset, Any]:
     return dataset.holding_out(options.validation.tail, options.validation.trajectories), module
 
 
-def read_or_simulate(options: Data, seed: int) -> Dataset:
-    return from_file(options) if options.kind == "file" else simulated(options, seed)
+def read_or_simulate(options: Data, seed: int, doses: Collection[str] = ()) -> Dataset:
+    return from_file(options, doses) if options.kind == "file" else simulated(options, seed)
 
 
 def given(options: Any, kind: Any) -> dict[str, Any]:
@@ -31,10 +32,10 @@ def given(options: Any, kind: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def from_file(options: Data) -> Dataset:
+def from_file(options: Data, doses: Collection[str] = ()) -> Dataset:
     from polyode.io.tables.table import TableOptions, read_table
 
-    table = TableOptions(**given(options, TableOptions))
+    table = TableOptions(**given(options, TableOptions), doses=doses)
     train, reading = read_table(table)
     if options.test == Test():
         return Dataset(train, reading.lines())

@@ -9,6 +9,7 @@ from polyode.command.schema import Settings
 from polyode.command.terminal import Terminal
 from polyode.errors import InputError
 from polyode.imports import heavy_imports
+from polyode.models.prior import Prior
 
 
 def run(settings: Settings, folder: RunFolder, sweep_name: str | None = None) -> float | None:
@@ -18,7 +19,7 @@ def run(settings: Settings, folder: RunFolder, sweep_name: str | None = None) ->
     """
     first = ranks.is_first(settings.trainer)
     terminal = Terminal(quiet=sweep_name is not None or not first)
-    dataset, datamodule = datasets.load(settings.data, settings.seed)
+    dataset, datamodule = datasets.load(settings.data, settings.seed, Prior(doses=settings.prior.doses).dose_inputs)
     terminal.paragraph(dataset.reading)
 
     from polyode.command.plan import Plan

@@ -66,6 +66,8 @@ class Plan:
             "solver": solver,
             "substeps": settings.solver.substeps,
             "shared_noise": settings.data.errors == "shared",
+            "noise": settings.noise,
+            "outliers": settings.outliers,
         }
 
     def parameters(self) -> dict[str, Any]:
@@ -74,9 +76,12 @@ class Plan:
         return {
             "degree": settings.model.degree,
             "features": settings.features or None,
-            "prior": {name: value for name, value in asdict(settings.prior).items() if value} or None,
+            "prior": {name: value for name, value in asdict(settings.prior).items() if value or value == 0} or None,
             "solver": settings.solver.name if settings.solver.kind == "a tableau" else "auto",
-            **{name: getattr(settings, name) for name in ("order", "structure", "discrete")},
+            **{
+                name: getattr(settings, name)
+                for name in ("order", "structure", "discrete", "noise", "outliers", "tuning")
+            },
         }
 
     def identity(self) -> dict[str, Any]:

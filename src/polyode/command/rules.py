@@ -5,6 +5,7 @@ import operator
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, is_dataclass
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,6 +14,7 @@ from polyode.errors import InputError
 
 BOUNDS = {"least": (operator.ge, "at least"), "above": (operator.gt, "above"), "most": (operator.le, "at most")}
 OF_GIVEN = ("equations", "guesses", "starts", "positive", "negative")  # the fields of a prior that any network takes
+OF_EXPERIMENTS = ("start_time", "doses", "varying", "separate")  # and those that only Gauss-Newton does
 MAX_DEGREE = 100  # far past what float64 can resolve, and it keeps a slip of the finger from filling the memory
 
 
@@ -60,9 +62,11 @@ def bad_shapes(settings: Settings) -> Iterator[str]:
         yield "optimizer.betas holds two numbers, as in optimizer.betas=[0.9,0.999]."
     if not settings.model.hidden:
         yield "model.hidden needs the width of at least one layer, as in model.hidden=[50,50]."
-    for name in ("guesses", "starts"):
+    for name in ("guesses", "starts", "doses"):
         if not isinstance(getattr(settings.prior, name), dict | None):
             yield f"prior.{name} takes names and values, as in 'prior.{name}={{a: 1.5}}'."
+    if not isinstance(settings.tuning, dict | None):
+        yield "tuning takes names and values, as in 'tuning={budget: 8}'."
     if data.kind == "system" and not (data.equations and data.starts):
         yield "The data need a file (data.path), or a system to simulate (data.equations and data.starts)."
     if data.validation.tail and data.validation.trajectories:
@@ -100,6 +104,8 @@ def conflicts(settings: Settings) -> Iterator[str]:
     if settings.first_order:
         if objective.kind == "latent":
             yield "objective=latent is solved by optimizer=gauss_newton. With Adam, set objective=segments or windows."
+        for name in filter(partial(getattr, settings.prior), OF_EXPERIMENTS):
+            yield f"prior.{name} needs optimizer=gauss_newton."
         if settings.order == 2:
             yield "order=2 has unmeasured states, which need objective=latent, optimizer=gauss_newton and model=pinet."
         return

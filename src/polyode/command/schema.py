@@ -222,6 +222,10 @@ class Prior:
     equations: list[str] = key([])
     guesses: Any = None  # a mapping; declared as one, it would refuse names that it did not already hold
     starts: Any = None
+    start_time: float | None = None
+    doses: Any = None
+    varying: list[str] = key([])
+    separate: list[str] = key([])
 
 
 @dataclass
@@ -236,6 +240,9 @@ class Settings:
     order: int = key(1, choices=(1, 2))
     structure: str | None = key(choices=("populations", "reactions"))
     discrete: bool = False
+    noise: Any = "auto"  # or a mapping by column
+    outliers: bool = True
+    tuning: Any = None  # a mapping
     exports: list[str] = key([], choices=tuple(EXPORTS))
     prior: Prior = field(default_factory=Prior)
     data: Data = field(default_factory=Data)

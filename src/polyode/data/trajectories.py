@@ -110,6 +110,13 @@ class Trajectories:
             raise InputError(f"The data have {len(self)} runs, numbered from 0.")
         return self._changed((*BY_ROW, "labels", "inputs"), lambda runs: (runs[i] for i in indices))
 
+    def in_order(self, names: tuple[str, ...]) -> "Trajectories":
+        """With the same columns in this order."""
+        if names == self.names:
+            return self
+        order = [self.names.index(name) for name in names]
+        return replace(self._changed(BY_ROW[1:], lambda runs: (x[:, order] for x in runs)), names=names)
+
     def joined_by(self, rules: tuple[str, ...]) -> "Trajectories":
         """With these rules of interpolation, for the inputs whose rule the user left open."""
         if not (self.inputs and rules):

@@ -74,6 +74,7 @@ class Continuity:
     gap: Float[Tensor, "node state"]
     weight: Float[Tensor, "node state"]
     transition: Float[Tensor, "node state state"]  # J: zero at a run's first node
+    own: Float[Tensor, "node state state"] | None = None  # d gap / d the node's state, if not the identity
 
 
 @dataclass(frozen=True)
@@ -118,12 +119,14 @@ def eliminate(
 
     carried = (weight * continuity.transition)[1:]
     right = dynamic * -weight
+    right = right if continuity.own is None else continuity.own.mT @ right
     _add_product(right[:-1], carried.mT, dynamic[1:])
     right[:, :, width - direct.shape[2] :] -= samples.sum_by_node(measurements.transposed(direct))
     shifts, logdet = solve_block_tridiagonal(*normal_matrix(samples, measurements, continuity), right)
 
     measured.copy_(measurements.apply(samples.at_rows(shifts)))[:, :, width - direct.shape[2] :] += direct
-    _add_product(dynamic.addcmul_(shifts, weight)[1:], -carried, shifts[:-1])
+    felt = shifts if continuity.own is None else continuity.own @ shifts
+    _add_product(dynamic.addcmul_(felt, weight)[1:], -carried, shifts[:-1])
     own = residuals[:, : last + 1]
     triangle = triangular(own.numpy()) if own.is_cpu else torch.linalg.qr(own, mode="r").R.cpu().numpy()
     finite = np.isfinite(triangle).all()
@@ -135,8 +138,12 @@ def normal_matrix(samples: Samples, measurements: Measurements, continuity: Cont
     own, before = measurements.normal_blocks()
     precision, transition = continuity.weight**2, continuity.transition[1:]
     diagonal, pulled = samples.sum_by_node(own), precision[1:, :, None] * transition
-    diagonal.diagonal(dim1=1, dim2=2).add_(precision)
     diagonal[:-1] += transition.mT @ pulled
+    if continuity.own is None:
+        diagonal.diagonal(dim1=1, dim2=2).add_(precision)
+    else:
+        diagonal += continuity.own.mT @ (precision[:, :, None] * continuity.own)
+        pulled = continuity.own[1:].mT @ pulled
     return diagonal, -pulled if before is None else before[1:] - pulled
 
 

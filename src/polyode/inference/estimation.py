@@ -11,6 +11,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from polyode.inference.between_runs import spread_between
 from polyode.inference.gauss_newton import Linearisation
 from polyode.inference.measurement_noise import fit_scatter, pooled_levels
 from polyode.inference.noise import FLOOR, NoiseModel
@@ -44,7 +45,7 @@ def estimate(point: Linearisation) -> Linearisation:
         return _rescaled(point)
     white, off = white_estimate(point)
     level, finite = white.fit.noise.scatter, white.goal < np.inf
-    if noise.keep_white or finite and (level.max() < 2 * FLOOR or _is_plain_noise(white, off)):
+    if noise.keep_white or problem.memoryless or finite and (level.max() < 2 * FLOOR or _is_plain_noise(white, off)):
         return white
     if noise.deterministic:
         point = point.under(first_noise(problem, level[: len(noise.process_noise)] / 3 * problem.has_process_noise))
@@ -67,7 +68,10 @@ def white_estimate(point: Linearisation) -> tuple[Linearisation, Float[Tensor, "
         if not np.isfinite(point.reduction.logdet):
             break
         (fitted, off), noise = point.outcome(), point.fit.noise
-        point = point.under(fit_scatter(problem, noise, fitted, off, _share_left(point)))
+        between, taken = spread_between(point, fitted.cpu().numpy()) if len(noise.between) else (noise.between, 0.0)
+        point = point.under(
+            replace(fit_scatter(problem, noise, fitted, off, _share_left(point, taken)), between=between)
+        )
         ratio = np.exp(np.log(point.fit.noise.scatter / noise.scatter).mean())
         same = noise.times(ratio).resembles(point.fit.noise, 1.3)  # a multiple of the same noise gives the same fit
         if same or not _is_white(off * point.weights.observation, 5 * problem.tuning.white):
@@ -128,9 +132,12 @@ def _above_least_level(problem: Problem, noise: NoiseModel) -> NoiseModel:
     return replace(noise, level=np.maximum(noise.level, problem.tuning.least_level * least))
 
 
-def _share_left(point: Linearisation) -> Float[np.ndarray, " column"]:
-    """Of the measurements' variance, that a deterministic fit leaves in its residuals."""
-    freedom = max(point.problem.count - len(point.fit.theta), 0.5)
+def _share_left(point: Linearisation, taken: float = 0.0) -> Float[np.ndarray, " column"]:
+    """Of the measurements' variance, that a deterministic fit leaves in its residuals.
+
+    `taken` are the degrees of freedom of the runs' own constants, which include their means.
+    """
+    freedom = max(point.problem.count - len(point.fit.theta) + len(point.fit.noise.between) - taken, 0.5)
     return np.full(len(point.fit.noise.level), freedom / point.problem.samples.count)
 
 

@@ -9,16 +9,21 @@ from jaxtyping import Float
 from torch import Tensor
 
 from polyode.inference.elimination import Continuity, Measurements, Reduction, eliminate
+from polyode.inference.error_models import censored
 from polyode.inference.noise import NoiseModel, Weights, misfit, weigh
 from polyode.inference.problem import Problem
+from polyode.inference.samples import Samples
 from polyode.inference.stepping import Stepping, choose_stepping
+from polyode.models.population import multiplicative
 from polyode.solvers.least_squares import damping_for, least_squares
 from polyode.solvers.levenberg_marquardt import levenberg_marquardt
 from polyode.solvers.sensitivity import Sensitivity, sensitivity
+from polyode.terms.instants import Linear
 from polyode.terms.scaled import Columns, Theta
 from polyode.terms.variables import PolynomialRates
 
 WORK, FEWEST_TRIALS = 4000, 3  # a field that needs very many stages is nearly exact already, or else far astray
+FIRST_SPREAD = 0.2  # of a constant between runs, as a share of it, before any estimate
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,8 @@ class Linearisation:
     field: PolynomialRates
     path: Sensitivity  # of the segment that arrives at each node
     parameter_jacobian: Float[Tensor, "node state parameter"]
+    observed: Linear | None = None  # the observations at each node
+    jumps: Linear | None = None  # of each state, at each node
     probed: bool = False  # its reduction also fits the problem's probes
 
     @classmethod
@@ -56,17 +63,32 @@ class Linearisation:
     ) -> "Linearisation":
         samples, stepping, field = problem.samples, fit.stepping, field or problem.terms.field(fit.active, fit.theta)
         path = sensitivity(field, fit.x[samples.previous], samples.arrivals, stepping.tableau, stepping.substeps)
-        jacobian = problem.terms.parameter_jacobian(field, path, fit.active) if len(fit.theta) else path.none
         problem.meter.count(
             100 + 15 * stepping.work, 10 * path.response.numel() + path.points.numel() * 3 * len(fit.theta)
         )
-        return cls(problem, fit, weights or weigh(problem, fit.noise), field, path, jacobian)
+        named = {**samples.named, **field.constants}
+        observed = problem.observations(fit.x, named) if problem.model.observations else None
+        jumps = _jumps(samples, problem.events(fit.x, named)) if samples.events else None
+        point = cls(problem, fit, weights or weigh(problem, fit.noise), field, path, path.none, observed, jumps)
+        return replace(point, parameter_jacobian=point.by_parameters(fit.active)) if len(fit.theta) else point
+
+    def by_parameters(self, columns: Columns) -> Float[Tensor, "node state parameter"]:
+        """Of the state that each node is expected to have, for these candidates and then the constants."""
+        jacobian = self.problem.terms.parameter_jacobian(self.field, self.path, columns)
+        if self.jumps is not None:
+            jacobian[:, :, len(columns) :] += self.jumps.by_constants
+        return jacobian
 
     @classmethod
     def fresh(
         cls, problem: Problem, active: Columns, theta: Theta, x: Tensor, noise: NoiseModel, ridge: float = 0
     ) -> "Linearisation":
         """With the solver's steps chosen anew."""
+        if problem.model.differing and not len(noise.between):
+            sizes = np.abs([problem.terms.constants(theta)[name] for name in problem.model.differing])
+            noise = replace(
+                noise, between=FIRST_SPREAD * np.where(multiplicative(problem.model) | (sizes == 0), 1, sizes)
+            )
         weights, field = weigh(problem, noise), problem.terms.field(active, theta)
         stepping = choose_stepping(problem, field, x, weights.tolerance)
         return cls.at(problem, Fit(active, theta, x, noise, stepping, ridge), weights, field)
@@ -77,6 +99,7 @@ class Linearisation:
         return replace(self, fit=fit, parameter_jacobian=self.path.none)
 
     def under(self, noise: NoiseModel, probed: bool = False) -> "Linearisation":
+        noise = noise if len(noise.between) else replace(noise, between=self.fit.noise.between)
         return replace(self, fit=replace(self.fit, noise=noise), weights=weigh(self.problem, noise), probed=probed)
 
     def restepped(self, strictness: float = 1.0) -> "Linearisation":
@@ -91,24 +114,51 @@ class Linearisation:
         """The linear problem in the parameters of a model with these candidates; by default, in the fit's own."""
         problem, jacobian = self.problem, self.parameter_jacobian
         if columns is not None:
-            jacobian = problem.terms.parameter_jacobian(self.field, self.path, columns)
+            jacobian = self.by_parameters(columns)
         probes = problem.probes if self.probed else None
         columns_solved = jacobian.shape[2] + 1 + (probes[0].shape[2] if probes else 0)
         problem.meter.count(100, self.fit.x.numel() * columns_solved * (20 + self.fit.x.shape[1] + columns_solved / 5))
         return eliminate(problem.samples, self.measurements, self.continuity, jacobian, probes)
 
     @cached_property
+    def fitted(self) -> Float[Tensor, "node column"]:
+        return self.fit.x if self.observed is None else torch.cat([self.fit.x, self.observed.values], dim=1)
+
+    @cached_property
+    def off(self) -> tuple[Float[Tensor, "row column"], Tensor | float]:
+        """The fitted values less the measurements, and the slope of that in them."""
+        return self.problem.errors.off(self.problem.samples, self.problem.samples.at_rows(self.fitted))
+
+    @cached_property
     def measurements(self) -> Measurements:
-        samples, weights = self.problem.samples, self.weights
-        residual = (samples.at_rows(self.fit.x) - samples.y) * weights.observation
-        return Measurements(residual, weights.observation, weights.correlation)
+        samples, weights, observed = self.problem.samples, self.weights, self.observed
+        residual, slope = (part * weights.observation for part in self.off)
+        if samples.censored is not None:
+            residual[samples.censored], steepness = censored(residual[samples.censored])
+            slope[samples.censored] *= steepness
+        if observed is None:
+            return Measurements(residual, slope, weights.correlation)
+        # An observation may be undefined where it was not measured, as a ratio is at a start from zero.
+        unseen = samples.seen == 0
+        residual, slope, unseen = (
+            residual.masked_fill(unseen, 0),
+            slope.masked_fill(unseen, 0),
+            unseen[:, self.fit.x.shape[1] :, None],
+        )
+        by_state, by_constants = (
+            samples.at_rows(part).masked_fill(unseen, 0) for part in (observed.by_state, observed.by_constants)
+        )
+        return Measurements(residual, slope, weights.correlation, by_state, by_constants)
 
     @cached_property
     def continuity(self) -> Continuity:
-        samples = self.problem.samples
+        samples, x, own = self.problem.samples, self.fit.x, None
         expected = torch.where(samples.linked_node, self.path.end, samples.start)
         transition = self.path.transition * samples.linked_node[:, :, None]
-        return Continuity((self.fit.x - expected) * samples.predicted, self.weights.continuity, transition)
+        if self.jumps is not None:
+            expected = expected + self.jumps.values
+            own = torch.diag(x.new_ones(x.shape[1])) - self.jumps.by_state if self.problem.model.differing else None
+        return Continuity((x - expected) * samples.predicted, self.weights.continuity, transition, own)
 
     @cached_property
     def reduction(self) -> Reduction:
@@ -124,9 +174,17 @@ class Linearisation:
 
     def outcome(self) -> tuple[Float[Tensor, "node column"], Float[Tensor, "row column"]]:
         """After a full step, as the linear problem has it: the fitted values, and those less the measurements."""
-        samples = self.problem.samples
-        x = self.fit.x + self.reduction.shifts @ samples.tensor(np.append(self.full_step, 1.0))
-        return x, samples.at_rows(x) - samples.y
+        samples, step = self.problem.samples, self.problem.samples.tensor(np.append(self.full_step, 1.0))
+        change, (off, slope) = self.reduction.shifts @ step, self.off
+        if self.observed is None:
+            return self.fitted + change, off + slope * samples.at_rows(change)
+        observed = (self.observed.by_state @ change[:, :, None])[:, :, 0]
+        if len(self.fit.theta):
+            observed += self.observed.by_constants @ step[len(self.fit.active) : -1]
+        change = torch.cat([change, observed], dim=1)
+        return (self.fitted + change).nan_to_num(0, 0, 0), (off + slope * samples.at_rows(change)).masked_fill(
+            samples.seen == 0, 0
+        )
 
     def step(self, share: float = 1.0) -> Theta:
         """The δθ that minimises the linearised cost, among those with this share of the best one's length."""
@@ -187,6 +245,16 @@ class Linearisation:
 
     def _prior(self, theta: Theta) -> float:
         return self.fit.ridge * float(np.square(theta[: len(self.fit.active)]).sum()) if self.fit.ridge else 0.0
+
+
+def _jumps(samples: Samples, amounts: Linear) -> Linear:
+    """Each state's jump at each node, from what each event would amount to there."""
+    parts = [part.new_zeros(len(part), len(samples.units.states), *part.shape[2:]) for part in vars(amounts).values()]
+    for event, (state, _, nodes) in enumerate(samples.events):
+        index = samples.tensor(np.flatnonzero(nodes))
+        for total, part in zip(parts, vars(amounts).values()):
+            total[index, state] += part[index, event]
+    return Linear(*parts)
 
 
 def descend(point: Linearisation, trials: int = 20, tolerance: float = 0.3, hopeless: float = np.inf) -> Linearisation:

@@ -55,7 +55,7 @@ def _natural_logs(problem: Problem, symbols: list[sympy.Symbol]) -> Float[np.nda
         return parts[0] * (-1 if expr.exp.could_extract_minus_sign() else 1) if expr.is_Pow else 0 * basis[0]
 
     known = {(i, j): sympy.Float(model.coefficients[i, j]) for i, j in np.argwhere(model.coefficients).tolist()}
-    rates = units.states * problem.spread / turn * units.time / units.span
+    rates = units.states * problem.spread[: len(units.states)] / turn * units.time / units.span
     for (i, j), coefficient in (known | problem.terms.unknowns.formulas).items():
         conditions.append(size(coefficient * model.monomial(j)) - basis[-1] * np.log(rates[i]))
     for feature in model.features if problem.terms.searched else ():

@@ -7,26 +7,29 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
+from polyode.inference.error_models import STEADY
 from polyode.inference.noise import FLOOR, NoiseModel, outlier_threshold
 from polyode.inference.problem import Problem
 from polyode.inference.smoothing import neighbours
 
-STEADY = np.array([1.0, 0.3, 0.1, 0.01, 1e-3, 1e-4])  # the shares of a typical value's variance that do not grow
 MEDIAN_SQUARE = 0.455  # of a standard normal variable
 
 
 def fit_scatter(
     problem: Problem,
     noise: NoiseModel,
-    x: Float[Tensor, "node state"],
-    off: Float[Tensor, "row state"],
-    freedom: Float[np.ndarray, " state"],
+    x: Float[Tensor, "node column"],
+    off: Float[Tensor, "row column"],
+    freedom: Float[np.ndarray, " column"],
 ) -> NoiseModel:
     """`off` is x less the measurements, and `freedom` the share of the noise's variance that the fit leaves in it."""
     samples, threshold = problem.samples, outlier_threshold(problem.count)
     unknown, limit = samples.estimated, threshold**2 if problem.method.outliers else 1e300
-    steady = samples.tensor(STEADY[: 1 if problem.method.shared_noise else None, None, None])
-    shapes = steady + (1 - steady) * samples.at_rows(x).square()
+    forms, size = problem.errors, samples.at_rows(x).abs()
+    steady = samples.tensor(forms.steady[:, None])
+    shapes = steady + (1 - steady) * torch.stack([size if power == 1 else size.square() for power in forms.power])
+    if forms.logged.any():
+        shapes = torch.where(samples.tensor(forms.logged) & (samples.y > 0), samples.y.square(), shapes)
     squares = off.square() / shapes  # (shape, row, state)
     scale = squares.masked_fill(~unknown, torch.nan).nanmedian(1, keepdim=True).values / MEDIAN_SQUARE
     for _ in range(2):  # from the median to the mean of all but the outliers
@@ -34,11 +37,15 @@ def fit_scatter(
         scale = (squares * kept).sum(1, keepdim=True) / kept.sum(1, keepdim=True).clamp(min=1)
     variances = scale * shapes + FLOOR**2
     deviance = (((off.square() / variances).clamp(max=limit) + variances.log()) * unknown).sum(1)
-    deviance[1:] += np.log(problem.count) + 2 * np.log(len(STEADY))
-    deviance[1:].masked_fill_(scale[1:, 0] > problem.tuning.most_growth**2 * samples.tensor(freedom), torch.inf)
-    choice = deviance.argmin(0)
+    grows = (forms.steady < 1) & ~forms.named
+    deviance += samples.tensor(
+        np.where(forms.allowed, grows * (np.log(problem.count) + 2 * np.log(len(STEADY))), np.inf)
+    )
+    wild = scale[:, 0] > problem.tuning.most_growth**2 * samples.tensor(freedom)
+    choice = deviance.masked_fill(wild & samples.tensor(grows), torch.inf).argmin(0)
     state = torch.arange(len(choice), device=choice.device)
-    shape, share = shapes[choice, :, state].T, STEADY[choice.cpu().numpy()]
+    shape, chosen = shapes[choice, :, state].T, choice.cpu().numpy()
+    share, counted = forms.steady[chosen, np.arange(len(chosen))], forms.power[chosen] == 1
 
     left = samples.tensor(freedom)
     variance = scale[choice, 0, state] * shape / left + FLOOR**2
@@ -46,14 +53,20 @@ def fit_scatter(
     kept = unknown & ~outliers
     sums, counts = torch.stack([(off.square() / shape * kept).sum(0), kept.sum(0) * left]).cpu().numpy()
     scatter = pooled_levels(problem, sums, counts)
-    share = np.where(counts > 0, share, 1.0)
-    if not problem.measured.all():  # a hidden state has only its fitted size to go by
-        scatter *= np.where(problem.measured, 1, x.square().mean(0).sqrt().cpu().numpy().clip(1e-3, 1e3))
+    share, typical = np.where(counts > 0, share, 1.0), np.ones_like(share)
+    if not problem.measured.all():
+        # A hidden state has only its fitted size to go by. Under relative errors its small values matter too.
+        share = np.where(problem.measured, share, share.min())
+        sizes = x.abs().median(0).values if (share < 1).any() else x.square().mean(0).sqrt()
+        typical = np.where(problem.measured, 1, sizes.cpu().numpy().clip(1e-3, 1e3))
     return replace(
         noise,
-        level=np.maximum(scatter * np.sqrt(share), FLOOR),
+        level=np.maximum(scatter * typical * np.sqrt(share), FLOOR),
         growth=scatter * np.sqrt(1 - share),
-        size=x if (share < 1).any() else None,
+        size=(torch.where(samples.tensor(counted), x.abs().sqrt(), x) if counted.any() else x)
+        if (share < 1).any()
+        else None,
+        counted=counted if counted.any() else None,
         excess=off.square() * outliers * threshold**2 if outliers.any() else None,
     )
 
@@ -64,7 +77,7 @@ def pooled_levels(problem: Problem, squares: np.ndarray, freedom: np.ndarray) ->
     One further degree of freedom comes from the other states, or a poor model could fit one state exactly. A state
     with no residuals of its own takes its given error, or the others' level.
     """
-    own, units = freedom > 0, problem.units.states
+    own, units = freedom > 0, problem.units.columns
     if problem.method.shared_noise and own.any():
         level = np.sqrt(squares @ units**2 / freedom.sum()) / units
     else:
@@ -87,7 +100,7 @@ def _outliers(
     variance = variance + samples.tensor(noise.total**2 - noise.scatter**2)
     large = samples.estimated & (off.square() > threshold**2 * variance) & problem.method.outliers
     # Where the states bend to the data, or the model is known to be flawed, only a spike that shows without it counts.
-    if not noise.deterministic or noise.keep_white:
+    if not noise.deterministic or noise.keep_white or len(noise.between):
         return large & samples.at_rows(samples.tensor(problem.smooth.suspects))
     for column in np.flatnonzero(large.any(0).cpu().numpy()):
         rows = np.flatnonzero(np.isfinite(samples.rows.y[:, column]))

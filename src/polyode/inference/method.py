@@ -1,12 +1,15 @@
 """How a Gauss-Newton fit is to be done."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from polyode.data.names import unknown
 from polyode.errors import InputError
 from polyode.inference.tuning import Tuning
 from polyode.solvers.tableaus import TABLEAUS
 
 SOLVERS = ("auto", *TABLEAUS)
+NOISES = ("auto", "additive", "proportional", "log", "counts")
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,7 @@ class Method:
     solver: str = "auto"
     substeps: int | None = None  # for every segment; None leaves them to error control
     shared_noise: bool = False  # one noise level, in the user's units, for all states
+    noise: str | Mapping[str, str] = "auto"  # the form of the measurement errors, of all columns or by column
     outliers: bool = True  # lone wild values may be set aside
     tuning: Tuning = Tuning()
 
@@ -23,5 +27,10 @@ class Method:
             raise InputError(f"Gauss-Newton takes the objective latent or segments, not {self.objective!r}.")
         if self.solver not in ("auto", *TABLEAUS):  # which a user may have added to
             raise InputError(f"There is no solver {self.solver!r}. Use one of {', '.join(SOLVERS)}.")
+        for kind in self.noise.values() if isinstance(self.noise, Mapping) else [self.noise]:
+            if kind not in NOISES:
+                raise InputError(unknown("kind of noise", kind, NOISES))
+            if self.shared_noise and kind not in NOISES[:2]:
+                raise InputError(f'Shared errors are additive, so the noise cannot be "{kind}".')
         if self.substeps is not None and self.substeps < 1:
             raise InputError("substeps must be at least 1. Leave it unset for error control.")

@@ -1,10 +1,10 @@
 """The noise model, and the weights that it gives to the measurements and to continuity."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from polyode.inference.problem import Problem
@@ -32,6 +32,8 @@ class NoiseModel:
     excess: Float[Tensor, "row column"] | None = None  # the further variance of outliers
     correlation: Float[np.ndarray, " column"] | None = None  # of measurement errors one typical step apart
     keep_white: bool = False  # no memory is to be estimated, even if the residuals show some
+    counted: Bool[np.ndarray, " column"] | None = None  # its variance grows as a count's does, so its size is √x
+    between: Float[np.ndarray, " own"] = field(default_factory=lambda: np.zeros(0))  # the spread of each η among runs
 
     @property
     def deterministic(self) -> bool:
@@ -58,7 +60,7 @@ class NoiseModel:
 
     def times(self, factor: float) -> "NoiseModel":
         factor = max(factor, FLOOR / self.total.max())
-        scaled = {name: getattr(self, name) * factor for name in ("level", "growth", "process_noise")}
+        scaled = {name: getattr(self, name) * factor for name in ("level", "growth", "process_noise", "between")}
         return replace(self, excess=None if self.excess is None else self.excess * factor**2, **scaled)
 
     def resembles(self, other: "NoiseModel", factor: float) -> bool:
@@ -71,7 +73,7 @@ class NoiseModel:
     def _parts(self) -> np.ndarray:
         forgetting = np.ones_like(self.level) if self.correlation is None else 1 - self.correlation
         process = self.process_noise + 0.01 * self.scatter[: len(self.process_noise)]
-        return np.concatenate([self.level, self.growth, process, forgetting])
+        return np.concatenate([self.level, self.growth, process, forgetting, self.between])
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,9 @@ def weigh(
     if noise.size is not None:
         local = local + (samples.tensor(noise.growth) * noise.size) ** 2
     variance = samples.at_rows(local)
+    if problem.errors.logged.any():
+        logged = samples.tensor(problem.errors.logged) & (samples.y > 0)
+        variance = torch.where(logged, (samples.tensor(noise.scatter) * samples.y) ** 2, variance)
     if samples.error is not None:
         given = torch.where(samples.error == 0, EXACT**2 * variance, samples.error.clamp(min=FLOOR) ** 2)
         variance = torch.where(samples.error.isnan(), variance, given)
@@ -118,6 +123,10 @@ def weigh(
     exposure = samples.arrivals.step[:, None] if problem.method.objective == "latent" else 1.0
     gained = samples.tensor((noise.process_noise / noise.scatter[:states]) ** 2) * local * exposure
     continuity_variance = torch.where(samples.known_start, EXACT**2 * local, least**2 * local + gained)
+    if len(noise.between):
+        shares = torch.where(samples.linked_node, EXACT**2, 1.0).to(local)
+        continuity_variance[:, problem.own] = samples.tensor(noise.between**2) * shares
+        penalty += np.log(len(samples.opens)) * len(problem.model.varying)
     continuity = samples.predicted * continuity_variance.rsqrt()
     if samples.unobserved_start is not None:
         share = max(start_share, start_precision * np.exp(2 * np.log(noise.scatter[problem.measured]).mean()))

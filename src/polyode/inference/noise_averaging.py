@@ -25,7 +25,7 @@ def plausible_noises(point: Linearisation) -> list[tuple[float, Linearisation]]:
     """
     problem, noise = point.problem, point.fit.noise
     freedom, prior = problem.count - len(point.fit.theta), problem.tuning.memory_prior
-    if freedom < 2 or not prior:
+    if freedom < 2 or not prior or problem.model.differing:
         return [(1.0, point)]
     identified = covariance_root(point.reduction.triangle[:, :-1], point.fit.theta, 1.0)[0]
 

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from jaxtyping import Bool, Float, Int
 
 from polyode.inference.elimination import normal_matrix
 from polyode.inference.gauss_newton import Fit, Linearisation
 from polyode.inference.noise import START_PRECISION, START_SHARE, NoiseModel, weigh
 from polyode.inference.problem import Problem
+from polyode.models.variables import start_times
 from polyode.solvers.block_tridiagonal import solve_block_tridiagonal
 from polyode.terms.scaled import Columns, Theta
 
@@ -60,32 +62,41 @@ def root_with_free_starts(point: Linearisation, variance: float) -> tuple[np.nda
 
 def last_state(point: Linearisation) -> tuple[int, Bool[np.ndarray, " state"], Float[np.ndarray, "state state"]]:
     """The first trajectory's last node, the states that are not absent from it, and their covariance at fixed θ."""
-    problem, samples, x = point.problem, point.problem.samples, point.fit.x
+    samples, x = point.problem.samples, point.fit.x
     node = int(np.searchsorted(samples.trajectory, samples.trajectory[0], side="right")) - 1
-    unit = x.new_zeros(*x.shape, x.shape[1])
-    unit[node].fill_diagonal_(1.0)
-    block = solve_block_tridiagonal(*normal_matrix(samples, point.measurements, point.continuity), unit)[0][node]
-    present = np.append(
-        ~problem.data.absent[samples.trajectory[0], : problem.model.measured], [True] * problem.model.hidden
-    )
-    return node, present, block.cpu().numpy() * np.outer(present, present)
+    present = ~samples.absent[samples.trajectory[0], : x.shape[1]]
+    return node, present, _covariances(point, np.array([node]))[0] * np.outer(present, present)
+
+
+def start_covariances(point: Linearisation) -> Float[np.ndarray, "run state state"]:
+    """Of each run's first state, at fixed θ."""
+    return _covariances(point, point.problem.samples.opens)
+
+
+def _covariances(point: Linearisation, nodes: Int[np.ndarray, " run"]) -> Float[np.ndarray, "run state state"]:
+    """At one node of each run, at most. Runs are independent at fixed θ, so one solve serves them all."""
+    samples, x = point.problem.samples, point.fit.x
+    unit, index = x.new_zeros(*x.shape, x.shape[1]), samples.tensor(nodes)
+    unit[index] = torch.diag(x.new_ones(x.shape[1]))
+    solved = solve_block_tridiagonal(*normal_matrix(samples, point.measurements, point.continuity), unit)[0]
+    return solved[index].cpu().numpy()
 
 
 def run_limits(problem: Problem, fit: Fit) -> Float[np.ndarray, "2 trajectory state"]:
     """The fitted state at each trajectory's first and last time; NaN where this shard does not hold it."""
     samples, x = problem.samples, fit.x.cpu().numpy()
     limits = np.full((2, len(problem.data), x.shape[1]), np.nan)
-    for side, nodes in ((0, samples.opens), (-1, np.r_[samples.opens[1:], len(x)] - 1)):
+    times = np.array([start_times(problem.model, problem.data), [t[-1] for t in problem.data.times]])
+    for side, nodes in enumerate((samples.opens, np.r_[samples.opens[1:], len(x)] - 1)):
         trajectory = samples.trajectory[nodes]
-        held = samples.t[nodes] == [problem.data.times[i][side] for i in trajectory]
+        held = samples.t[nodes] == times[side, trajectory]
         limits[side, trajectory[held]] = x[nodes[held]]
-    limits[:, :, problem.measured] *= ~problem.data.absent
-    return limits
+    return limits * ~samples.absent[:, : x.shape[1]]
 
 
 def outlier_rows(problem: Problem, fit: Fit) -> Int[np.ndarray, "outlier 2"]:
-    """Each outlier's place among all the data's rows, and its state."""
+    """Each outlier's place among all the data's rows, and its column in the data."""
     if fit.noise.excess is None:
         return np.zeros((0, 2), dtype=int)
     row, state = np.nonzero((fit.noise.excess * problem.samples.seen).cpu().numpy())
-    return np.c_[problem.samples.rows.index[row], state]
+    return np.c_[problem.samples.rows.index[row], np.cumsum(problem.measured)[state] - 1]

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from polyode.data.trajectories import Trajectories
+from polyode.inference.error_models import ErrorModels
 from polyode.inference.method import Method
 from polyode.inference.samples import Samples, ScaledRows
 from polyode.inference.shards import split
@@ -19,7 +20,9 @@ from polyode.inference.variant import Variant
 from polyode.inference.work import Meter
 from polyode.models.build import model_for
 from polyode.models.model import Model
+from polyode.models.population import with_deviations
 from polyode.models.units import Units, root_mean_square
+from polyode.terms.instants import Instants
 from polyode.terms.scaled import ScaledTerms
 
 if TYPE_CHECKING:
@@ -36,6 +39,7 @@ class Problem:
     model: Model
     method: Method
     terms: ScaledTerms
+    shown: ScaledTerms  # the same θ in the user's own model, which has no states for the constants that differ
     samples: Samples
     shards: tuple[ScaledRows, ...]
     stride: int  # this many shards interleave over the same times
@@ -55,11 +59,17 @@ class Problem:
         network: "PiNet | None" = None,
     ) -> "Problem":
         """With a `network`, all its weights are trained first."""
-        device, units = torch.device(device), Units.of(data, model)
-        terms = ScaledTerms(model, units, device)
-        shards, stride = split(ScaledRows.of(data, model, units), thin=not data.inputs)
+        data, device, units = data.in_order(model.columns), torch.device(device), Units.of(data, model)
+        shown = terms = ScaledTerms(model, units, device)
+        if model.differing:
+            model = with_deviations(model)
+            terms = ScaledTerms(model, units := units.extended(model), device)
+        rows = ScaledRows.of(data, model, units)
+        # What links a run's rows besides its states would be lost in shards.
+        whole = model.differing or model.doses or model.observations or model.start_time is not None
+        shards, stride = ((rows,), 1) if whole else split(rows, thin=not data.inputs)
         samples = Samples(shards[0], data, model, units, device)
-        return cls(data, model, method or Method(), terms, samples, shards, stride, network)
+        return cls(data, model, method or Method(), terms, shown, samples, shards, stride, network)
 
     @cached_property
     def variant(self) -> Variant:
@@ -126,8 +136,33 @@ class Problem:
         return self.method.objective == "latent" and bool(self.given_level.any())
 
     @cached_property
-    def measured(self) -> Bool[np.ndarray, " state"]:
-        return np.arange(len(self.units.states)) < len(self.data.names)
+    def measured(self) -> Bool[np.ndarray, " column"]:
+        return np.isin(self.model.outputs, self.data.names)
+
+    @property
+    def own(self) -> slice:
+        """The states that are a run's deviations from the population's constants."""
+        return slice(len(self.shown.model.states), len(self.model.states))
+
+    @property
+    def memoryless(self) -> bool:
+        """Whether the noise is taken to be white. In a given model's short runs, memory would only absorb its flaws."""
+        return bool(self.model.differing) or (not self.terms.searched and self.samples.longest < self.tuning.short)
+
+    @cached_property
+    def errors(self) -> ErrorModels:
+        return ErrorModels.of(self.samples, self.model, self.method)
+
+    @cached_property
+    def observations(self) -> Instants:
+        return Instants(
+            list(self.model.observations.values()), self.units.observations.tolist(), self.model, self.units
+        )
+
+    @cached_property
+    def events(self) -> Instants:
+        states, amounts, _ = zip(*self.samples.events)
+        return Instants(amounts, self.units.states[list(states)].tolist(), self.model, self.units)
 
     @property
     def resolved(self) -> slice:
@@ -137,12 +172,13 @@ class Problem:
     @cached_property
     def has_process_noise(self) -> Bool[np.ndarray, " state"]:
         """x' = v holds exactly, and an error in a hidden state could not be told from one in what it drives."""
-        return ~self.measured if self.model.rate_of else self.measured
+        state, first = np.arange(len(self.model.states)), self.model.measured
+        return (state >= first) & (state < self.own.start) if self.model.rate_of else state < first
 
     @cached_property
     def spread(self) -> Float[np.ndarray, " state"]:
         """Each scaled state's standard deviation, over the runs that it is not absent from."""
-        absent = np.pad(self.data.absent[self.samples.trajectory], ((0, 0), (0, self.model.hidden)))
+        absent = self.samples.absent[self.samples.trajectory]
         spread = np.ma.masked_array(self.smooth.values, absent).std(axis=0).filled(0) + self.smooth.level
         return np.where(self.measured & (spread > 0), spread, 1.0)
 

@@ -41,6 +41,18 @@ def settle(point: Linearisation, rounds: int = ROUNDS) -> Linearisation:
     return descend(point)
 
 
+def converged(point: Linearisation) -> Linearisation:
+    """Goes on until the fit and its white noise, whose weights or spreads between runs depend on it, stop moving."""
+    for _ in range(5 * ROUNDS):
+        trial = descend(white_estimate(point)[0].restepped(), tolerance=1e-3)
+        if trial.cost == np.inf:
+            break
+        before, point = point.result.deviance, trial
+        if abs(point.result.deviance - before) < 3e-3:
+            break
+    return point
+
+
 def polish(point: Linearisation) -> Linearisation:
     """To full precision. Data that are exact to below the floor still have digits to give."""
     if point.fit.noise.total.max() < 10 * FLOOR:

@@ -30,7 +30,7 @@ def smooth(
     A value that is `spike` local steps from its neighbours' median is left out.
     """
     filled = samples.filled
-    window = neighbours(samples.run, 4)
+    window = neighbours(samples.piece, 4)
     change = np.abs(np.diff(filled[window], axis=1))
     pace = np.sort(change, axis=1)[:, 4] + np.median(change[:, 4], axis=0) / 2
     middle = np.sort(filled[window[:, 2:-2]], axis=1)[:, 2]
@@ -38,7 +38,7 @@ def smooth(
     values, counts = np.where(suspects, middle, filled), np.where(suspects, 0.0, samples.counts)
     choices = np.tile(PENALTIES, (values.shape[1], 1)) if penalties is None else penalties[:, None]
     x, level, penalties = _whittaker(samples, values, counts, choices)
-    for hidden, state in enumerate(model.rate_of, len(model.states) - len(model.rate_of)):
+    for hidden, state in enumerate(model.rate_of, model.measured):
         ratio = samples.units.states[state] / samples.units.states[hidden]
         before, after = window[:, 3], window[:, 5]
         span = samples.t[after] - samples.t[before]
@@ -57,7 +57,7 @@ def _whittaker(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Minimises Σ counts (x - y)² + λ |Dx|², where D's rows are divided differences of unit length."""
     nodes = len(y)
-    start = np.flatnonzero(samples.run[ORDER:] == samples.run[:-ORDER])
+    start = np.flatnonzero(samples.piece[ORDER:] == samples.piece[:-ORDER])
     stencil = start[:, None] + np.arange(ORDER + 1)
     t = samples.t[stencil] - samples.t[start, None]
     t = t / t[:, -1:]

@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import sympy
 
 from polyode.data.names import as_list, quote, unknown
 from polyode.data.trajectories import Trajectories
@@ -69,7 +70,8 @@ def _built(data: Trajectories, request: Request, transition: Transition) -> Mode
         raise InputError("Totals and reactions tie all the equations, so give known terms by prior.fixed instead.")
 
     weights = read_totals(prior.conserved, model)
-    inputs, levels = len(model.states) + np.arange(len(model.inputs)), _levels(data)
+    dosed = [sympy.Tuple(*model.doses.values()).has(sympy.Symbol(name)) for name in model.inputs]
+    inputs, levels = len(model.states) + np.arange(len(model.inputs)), np.where(dosed, 1, _levels(data))
 
     def build(top: int) -> Model:
         if top > MAX_TERMS or comb(width + top, top) > MAX_TERMS:

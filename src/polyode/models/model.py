@@ -16,6 +16,7 @@ from polyode.models.field import NumpyField
 from polyode.models.request import Request
 from polyode.models.simulation import simulate_field
 from polyode.models.transitions import Transition
+from polyode.symbolic import parse
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,15 @@ class Model:
     time_unit: str = ""
     hidden: int = 0  # how many of the states, counted from the end, are not measured
     rate_of: tuple[int, ...] = ()  # at order 2, for each hidden state, the state whose rate it is
-    known_starts: dict[str, float | str] = field(default_factory=dict)  # a number, or an input's name
+    known_starts: dict[str, float | str] = field(default_factory=dict)  # a number, an input's name or an expression
     constants: dict[str, float] = field(default_factory=dict)  # before a fit: the user's guess, or NaN
     transition: Transition = Transition()
+    observations: dict[str, Expr] = field(default_factory=dict)  # the measured columns that are not states
+    start_time: float | None = None  # at which every run starts; by default, at its first row
+    doses: dict[str, Expr] = field(default_factory=dict)  # by state: its jump, in the inputs and the constants
+    varying: tuple[str, ...] = ()  # the constants that each run draws from a population
+    separate: tuple[str, ...] = ()  # and those of which each run has its own
+    written: tuple[str, ...] = ()  # the equations as the user wrote them, if they are the whole model
     unknowns: Unknowns | None = None
 
     def __post_init__(self) -> None:
@@ -65,22 +72,51 @@ class Model:
                 raise InputError(f"These equations are inconsistent: {rule}.")
 
     def _rules(self) -> dict[str, bool]:
-        states, names = len(self.states), (*self.states, *self.inputs, *self.constants)
+        states, names = len(self.states), (*self.outputs, *self.inputs, *self.constants)
         return {
             "every state, input and constant needs its own name": states > 0 and len(set(names)) == len(names),
             "each monomial needs an exponent for each variable": self.exponents.shape[1:] == (len(self.variables),),
             "each state needs a coefficient for each monomial": self.coefficients.shape
             == (states, len(self.exponents)),
-            "at least one state is measured": 0 <= self.hidden < states,
-            "each hidden state is the rate of a measured one, or none is": len(self.rate_of) in (0, self.hidden)
+            "something is measured": 0 <= self.hidden < states + bool(self.observations),
+            "at order 2, a hidden state is the rate of a measured one": len(self.rate_of)
+            in (0, self.hidden, self.hidden - len(self.differing))
             and all(0 <= state < self.measured for state in self.rate_of),
             "each input has one interpolation": len(self.interpolation) in (0, len(self.inputs)),
-            "a known start is a state's": set(self.known_starts) <= set(self.states),
+            "a known start or a dose is a state's": {*self.known_starts, *self.doses} <= set(self.states),
+            "what differs between runs is a constant": set(self.differing) <= set(self.constants),
         }
 
     @property
     def measured(self) -> int:
         return len(self.states) - self.hidden
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The columns of a simulation: the states, then the observations."""
+        return (*self.states, *self.observations)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The outputs that are measured."""
+        return (*self.states[: self.measured], *self.observations)
+
+    @property
+    def differing(self) -> tuple[str, ...]:
+        return self.varying + self.separate
+
+    @cached_property
+    def start_formulas(self) -> dict[str, Expr]:
+        """The known starts, in the inputs and the constants."""
+        names = (*self.states, *self.inputs, *self.constants, self.time)
+        return {
+            state: sympy.Symbol(start)
+            if start in names
+            else parse(start, names)
+            if isinstance(start, str)
+            else sympy.Float(start)
+            for state, start in self.known_starts.items()
+        }
 
     @property
     def size(self) -> int:

@@ -1,6 +1,7 @@
 """Prior knowledge, as the user writes it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from math import isfinite
 from numbers import Real
@@ -29,10 +30,20 @@ class Prior:
     equations : list of str
         Known equations, in which a name that is not a column is a constant to fit: `"x' = a*x - b*x*y"`.
         Terms are searched where an equation ends in `+ ?`, and for a column that has no equation.
+        `"conc = blood/V"` is an observation if `conc` is a column, and otherwise names a quantity.
     guesses : dict
         The value from which each constant's fit starts.
     starts : dict
-        Each state's known start: a number, or an input's name.
+        Each state's known start: a number, or an expression in inputs and constants.
+    start_time : float
+        The time of those starts, if it is before the first row.
+    doses : dict
+        For a state, an expression in inputs and constants. The state jumps by it at each row where those inputs are
+        not blank, and a measurement on that row comes after the jump.
+    varying : list of str
+        Constants that each run draws from a population: a log-normal one if the sign is known, and otherwise normal.
+    separate : list of str
+        Constants of which each run has its own.
     """
 
     required: Sequence[str] = ()
@@ -44,21 +55,39 @@ class Prior:
     equations: Sequence[str] = ()
     guesses: Mapping[str, float] = field(default_factory=dict)
     starts: Mapping[str, float | str] = field(default_factory=dict)
+    start_time: float | None = None
+    doses: Mapping[str, str] = field(default_factory=dict)
+    varying: Sequence[str] = ()
+    separate: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name in (*OF_TERMS, "positive", "negative", "equations"):
+        for name in (*OF_TERMS, "positive", "negative", "equations", "varying", "separate"):
             given = getattr(self, name)
             if isinstance(given, Mapping) or not all(isinstance(item, str | Real) for item in as_list(given)):
                 raise InputError(f"""The prior's {name} must be a list of text. Quote each item, as in "x': x*y".""")
             object.__setattr__(self, name, tuple(map(str, as_list(given))))
-        for name, kind in (("guesses", "a finite number"), ("starts", "a finite number or an input's name")):
+        if not (self.start_time is None or isinstance(self.start_time, Real) and isfinite(self.start_time)):
+            raise InputError(f"The prior's start_time must be a number, not {quote(self.start_time)}.")
+        kinds = {"guesses": "a finite number", "starts": "a finite number or an expression", "doses": "an expression"}
+        for name, kind in kinds.items():
             given = getattr(self, name) or {}
             if not isinstance(given, Mapping):
                 raise InputError(f"The prior's {name} must map each name to {kind}.")
             for key, value in given.items():
-                if not (isfinite(value) if isinstance(value, Real) else name == "starts" and isinstance(value, str)):
+                if not (isfinite(value) if isinstance(value, Real) else name != "guesses" and isinstance(value, str)):
                     raise InputError(f"In the prior's {name}, {quote(key)} must be {kind}, not {quote(value)}.")
             object.__setattr__(self, name, {k: v if isinstance(v, str) else float(v) for k, v in given.items()})
+
+    @property
+    def dose_inputs(self) -> set[str]:
+        """The names that the doses may mean as inputs."""
+        names = set(map(str, self.doses.values()))
+        for text in list(names):
+            from polyode.symbolic import parse  # with SymPy, which reading a file can do without
+
+            with suppress(InputError):  # it is reported once the columns are known
+                names |= {symbol.name for symbol in parse(text, (), free=True).free_symbols}
+        return names
 
     @classmethod
     def of(cls, given: "Prior | Mapping[str, Any] | None") -> "Prior":

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from polyode.data.names import listing
 from polyode.data.signals import Signal, as_floats, as_signal
 from polyode.errors import DoubtWarning, InputError
+from polyode.models.events import known_start
 from polyode.solvers.adaptive.inputs import RESTART, Field, knots
 from polyode.solvers.adaptive.integration import Effort
 
@@ -63,13 +64,6 @@ def by_name(values: Any, names: list[str]) -> Any:
     if not keys or not names or not all(name in keys for name in names):
         return values
     return np.stack(np.broadcast_arrays(*(np.asarray(values[keys[name]]) for name in names)), axis=-1)
-
-
-def known_start(model: Any, time: float, signal: Signal | None) -> Float[np.ndarray, " state"]:
-    """Each state's start where the model declares it, and NaN elsewhere."""
-    inputs = dict(zip(model.inputs, signal(np.array([time]))[0])) if signal else {}
-    starts = [getattr(model, "known_starts", {}).get(state, np.nan) for state in model.states]
-    return np.array([inputs[start] if isinstance(start, str) else start for start in starts], dtype=float)
 
 
 def _as_starts(model: Any, x0: Any, time: float, signal: Signal | None) -> np.ndarray:

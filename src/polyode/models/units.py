@@ -1,11 +1,12 @@
 """The scales that make a fit independent of the user's units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from polyode.data.trajectories import Trajectories
+from polyode.models.events import jumps
 from polyode.models.model import Model
 from polyode.models.variables import known_starts
 from polyode.symbolic import evaluator
@@ -20,18 +21,22 @@ class Units:
     features: Float[np.ndarray, " feature"]
     time: float
     span: float  # the right-hand side times this is the change in one unit of scaled time
+    observations: Float[np.ndarray, " observation"] = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def of(cls, data: Trajectories, model: Model) -> "Units":
-        t, x = np.concatenate(data.times), np.concatenate(data.values)
+        t, x = np.concatenate(data.times), np.concatenate(data.in_order(model.columns).values)
         run = np.repeat(np.arange(len(data)), [len(times) for times in data.times])
         time, span = model.transition.time_units(data.steps)
-        measured = root_mean_square(x)
+        sizes, x = root_mean_square(x), x[:, : model.measured]
+        measured, observations = np.split(sizes, [model.measured])
         if model.rate_of:
             hidden = np.nanstd(x / measured, axis=0) * measured / (time * time_scale(x / measured, run))
             hidden = hidden[list(model.rate_of)]
         else:
-            hidden = root_mean_square(known_starts(model, data)[:, len(measured) :], np.exp(np.log(measured).mean()))
+            amounts = [known_starts(model, data), *(jumps(model, u)[1] for u in data.inputs if model.doses)]
+            known = np.concatenate(amounts)[:, len(measured) :]
+            hidden = root_mean_square(np.where(known == 0, np.nan, known), np.exp(np.log(sizes).mean()))
         u = np.concatenate([signal.values for signal in data.inputs]) if model.inputs else np.empty((0, 0))
         features = np.ones(len(model.features))
         if model.features:
@@ -43,7 +48,19 @@ class Units:
                 if all(symbol.name in named for symbol in feature.free_symbols):  # others hold unknown constants
                     with np.errstate(all="ignore"):
                         features[k] = root_mean_square(np.reshape(evaluator(feature, np)(named), (-1, 1)))[0]
-        return cls(np.r_[measured, hidden], root_mean_square(u), features, time, span)
+        return cls(np.r_[measured, hidden], root_mean_square(u), features, time, span, observations)
+
+    def extended(self, model: Model) -> "Units":
+        """For the model with further states and features at the end, whose scale is 1."""
+        states, features = (
+            np.r_[own, np.ones(len(more) - len(own))]
+            for own, more in ((self.states, model.states), (self.features, model.features))
+        )
+        return replace(self, states=states, features=features)
+
+    @property
+    def columns(self) -> Float[np.ndarray, " column"]:
+        return np.r_[self.states, self.observations]
 
     @property
     def variables(self) -> Float[np.ndarray, " variable"]:

@@ -1,16 +1,17 @@
 """A model's variables: their names in expressions, their known starts, and their values on the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import sympy
 from jaxtyping import Float
 
-from polyode.data.names import check_distinct, quote, unknown
+from polyode.data.names import check_distinct, quote
 from polyode.data.trajectories import Trajectories
 from polyode.errors import InputError
+from polyode.models.events import dose_times, known_start
 from polyode.models.model import Model
-from polyode.models.simulation import known_start
 from polyode.symbolic import evaluator, parse, unparse
 
 
@@ -27,17 +28,11 @@ def read(text: str, model: Model, free: bool = False, more: Sequence[str] = ()) 
     return expr.xreplace({sympy.Symbol("t"): sympy.Symbol(model.time)})
 
 
-def empty_model(data: Trajectories, hidden: Sequence[str], starts: Mapping[str, float | str]) -> Model:
-    """The data's states and inputs, with these unmeasured states, and no terms."""
-    states = (*data.names, *hidden)
-    check_distinct((*states, *data.input_names, data.time_name))
-    for name, start in starts.items():
-        if name not in states:
-            raise InputError("In the prior's starts: " + unknown("state", name, states))
-        if isinstance(start, str) and start not in data.input_names:
-            fix = unknown("input", start, data.input_names)
-            raise InputError(f"{quote(name)} starts at a number or at an input, so list its column as one. {fix}")
-    rates = [states.index(name[:-1]) for name in hidden if name[-1] == "'" and name[:-1] in data.names]
+def empty_model(data: Trajectories, hidden: Sequence[str] = (), observed: Sequence[str] = ()) -> Model:
+    """The data's states and inputs, with these unmeasured states, and no terms. `observed` columns are no states."""
+    states = (*(name for name in data.names if name not in observed), *hidden)
+    check_distinct((*states, *observed, *data.input_names, data.time_name))
+    rates = [states.index(name[:-1]) for name in hidden if name[-1] == "'" and name[:-1] in states[: -len(hidden)]]
     return Model(
         states,
         np.zeros((0, len(states + data.input_names)), dtype=int),
@@ -48,15 +43,32 @@ def empty_model(data: Trajectories, hidden: Sequence[str], starts: Mapping[str, 
         time_unit=data.time_unit,
         hidden=len(hidden),
         rate_of=tuple(rates) if len(rates) == len(hidden) else (),
-        known_starts=dict(starts),
+        observations=dict.fromkeys(observed, sympy.S.Zero),
     )
 
 
 def known_starts(model: Model, data: Trajectories) -> Float[np.ndarray, "trajectory state"]:
-    """NaN where a start is not known."""
-    if not model.known_starts:
+    """NaN where a start is not known, or depends on what is still to be fitted."""
+    fixed = {
+        name: start for name, start in model.known_starts.items() if not is_fitted(model, model.start_formulas[name])
+    }
+    if not fixed:
         return np.full((len(data), len(model.states)), np.nan)
-    return np.array([known_start(model, t[0], u) for t, u in zip(data.times, data.inputs or [None] * len(data))])
+    model, signals = replace(model, known_starts=fixed), data.inputs or [None] * len(data)
+    return np.array([known_start(model, t, u) for t, u in zip(start_times(model, data), signals)])
+
+
+def is_fitted(model: Model, expr: sympy.Expr) -> bool:
+    """Whether it holds a constant or a state."""
+    return any(symbol.name not in (*model.inputs, model.time) for symbol in expr.free_symbols)
+
+
+def start_times(model: Model, data: Trajectories) -> list[float]:
+    """By default, a run starts at its first row or its first dose."""
+    if model.start_time is not None:
+        return [model.start_time] * len(data)
+    signals = data.inputs or [None] * len(data)
+    return [dose_times(model, u).min(initial=t[0]) if model.doses else t[0] for t, u in zip(data.times, signals)]
 
 
 def on_data(expressions: Sequence[sympy.Expr], data: Trajectories) -> Float[np.ndarray, "row expression"]:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
+from sympy import Expr
 
 from polyode.models.model import Model
+from polyode.symbolic import evaluator
 
 
 @dataclass(frozen=True)
 class Noise:
-    """Each measured state's scatter. A value x has variance level² + (growth · x)²."""
+    """Each measured column's scatter. A value x has variance level² + (growth · x)².
+
+    Under the kind "log", `growth` is the standard deviation of log x. Under "counts", the variance is growth² · x.
+    """
 
     level: Float[np.ndarray, " state"]
     growth: Float[np.ndarray, " state"]
@@ -22,6 +27,7 @@ class Noise:
     correlation_time: Float[np.ndarray, " state"] | None = None  # over which a sensor's error fades to 1/e
     step: float | None = None  # the data's typical one, at which the process noise was measured
     process_growth: Float[np.ndarray, " state"] | None = None  # the share of the value that it gains besides
+    kinds: tuple[str, ...] = ()  # by column: "additive", "proportional", "mixed", "log" or "counts"
 
     def process_parts(self, states: int) -> Float[np.ndarray, "2 state"]:
         """The process noise that is constant, and that which is in proportion to the value."""
@@ -49,6 +55,15 @@ class Equations(Model):
     probability: Float[np.ndarray, "state monomial"] | None = None  # that each term belongs
     starts: Float[np.ndarray, "trajectory state"] | None = None  # the fitted state at each trajectory's first time
     ends: Float[np.ndarray, "trajectory state"] | None = None  # and at its last
+    start_stds: Float[np.ndarray, "trajectory state"] | None = None  # 0 where a start was known
+    labels: tuple[str, ...] = ()  # of the trajectories
+    formulas: dict[tuple[str, tuple[int, ...]], Expr] = field(default_factory=dict)  # of terms, in the constants
+    between: dict[str, float] = field(default_factory=dict)  # the standard deviation among runs
+    factors: tuple[str, ...] = ()  # the constants that differ by factors, for which that is of the log
+    own: Float[np.ndarray, "trajectory differing"] | None = None  # each run's value of the constants that differ
+    own_stds: Float[np.ndarray, "trajectory differing"] | None = None
+    log_likelihood: float | None = None  # in the user's units, with the states and what varies integrated out
+    log_evidence: float | None = None  # and with the parameters too
     noise: Noise | None = None
     evidence: float = 0.0  # natural log of the odds against the chosen model: 0 for it, negative for the others
     doubts: tuple[Doubt, ...] = ()
@@ -85,6 +100,19 @@ class Equations(Model):
         """The model with these fields changed, and with nothing left unknown."""
         kept = {field.name: getattr(model, field.name) for field in fields(Model) if field.name != "unknowns"}
         return cls(**kept | changes)
+
+    def of_run(self, run: int) -> Equations:
+        """With that trajectory's own constants, and no uncertainty."""
+        if self.own is None:
+            return self
+        constants, coefficients = (
+            self.constants | dict(zip(self.differing, self.own[run].tolist())),
+            self.coefficients.copy(),
+        )
+        for (state, exponents), formula in self.formulas.items():
+            place = self.states.index(state), (self.exponents == exponents).all(axis=1)
+            coefficients[place] = evaluator(formula, np)(constants)
+        return replace(self, constants=constants, coefficients=coefficients, covariance=None, bounds=None, own=None)
 
     def stds(self) -> Float[np.ndarray, " estimate"]:
         """Of the terms, then the constants. Infinite where the data cannot identify one; NaN where unknown."""

@@ -10,7 +10,7 @@ from scipy import fft
 
 from polyode.data.trajectories import Trajectories
 from polyode.errors import InputError
-from polyode.models.simulation import known_start
+from polyode.models.events import known_start
 from polyode.results.starts import Record, Simulator, from_best_start
 from polyode.solvers.adaptive.inputs import knots
 

@@ -80,7 +80,7 @@ def _odds(scores: dict[Subset, float], own: Subset, ceiling: float = np.inf) -> 
 
 
 def terms_of(problem: Problem, subset: Subset) -> Bool[np.ndarray, "state monomial"]:
-    terms, active = problem.terms, list(subset)
+    terms, active = problem.shown, list(subset)
     present = terms.offset != 0
     for place in terms.formulas:
         present[place] = True

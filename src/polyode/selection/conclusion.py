@@ -8,18 +8,21 @@ from jaxtyping import Float
 from scipy.linalg import block_diag
 from torch import Tensor
 
+from polyode.inference.between_runs import of_first_run, of_population
 from polyode.inference.gauss_newton import Fit, Linearisation
+from polyode.inference.log_likelihood import log_likelihood, log_units
 from polyode.inference.noise import NoiseModel
 from polyode.inference.posterior import Gaussian, covariance_root, outlier_rows, run_limits
 from polyode.inference.problem import Problem
 from polyode.results.equations import Equations, Noise
 from polyode.results.findings import noise_findings
 from polyode.selection.averaging import posterior
-from polyode.selection.criterion import Criterion
+from polyode.selection.criterion import Criterion, evidence_score
 from polyode.selection.doubts import doubts_of, explained_shares
 from polyode.selection.ladder import rungs
 from polyode.selection.loop import computing
 from polyode.selection.neighbourhood import Neighbourhood
+from polyode.selection.runs import first_doses, with_runs
 from polyode.selection.state import FitState, Incumbent, Totals
 
 INVOLVED = 0.02  # an estimate is lost along a flat direction that moves it by this share of what it moves the most
@@ -30,8 +33,12 @@ def in_user_units(problem: Problem, coefficients: Float[Tensor, "state monomial"
     """Bare equations from scaled coefficients."""
     scaled = coefficients.detach().cpu().numpy() if isinstance(coefficients, Tensor) else coefficients
     # Known terms keep the user's very numbers.
-    values = np.where(scaled == problem.terms.offset, problem.model.coefficients, scaled * problem.terms.unit)
-    return Equations.of(problem.model, coefficients=values)
+    terms, model = problem.shown, problem.shown.model
+    values = np.where(scaled == terms.offset, model.coefficients, scaled * terms.unit)
+    formulas = {
+        (model.states[i], tuple(model.exponents[j].tolist())): f for (i, j), f in terms.unknowns.formulas.items()
+    }
+    return Equations.of(model, coefficients=values, formulas=formulas)
 
 
 def current(problem: Problem, state: FitState) -> Equations | None:
@@ -48,7 +55,9 @@ def conclude(problem: Problem, state: FitState) -> Equations:
     with computing():
         point = Linearisation.at(problem, best.fit)
         found = posterior(point, best, _of_all_shards(problem, best, totals) if totals else None)
-        equations = _presented(problem, _averaged(problem, best.fit, found.chosen), best.fit, totals)
+        chosen = [(weight, of_population(point, gaussian)) for weight, gaussian in found.chosen]
+        equations = _presented(problem, _averaged(problem, best.fit, chosen), best.fit, totals)
+        equations = with_runs(equations if totals else _scored(equations, point), point, found.chosen[0][1])
         probability, explained = found.probabilities(problem), explained_shares(problem, best).max()
         if explained < problem.tuning.explained and problem.terms.searched:  # no term is surer than its model
             probability = np.minimum(probability, explained)
@@ -64,7 +73,7 @@ def conclude(problem: Problem, state: FitState) -> Equations:
             probability=probability,
             noise=noise,
             findings=(*problem.variant.findings, *noise_findings(found_noise, problem.model.states, problem.data)),
-            ensemble=tuple(_member(problem, weight, gaussian) for weight, gaussian in found.members),
+            ensemble=tuple(_member(problem, weight, of_first_run(point, each)) for weight, each in found.members),
         )
         return replace(equations, doubts=doubts_of(problem, state, equations, found))
 
@@ -86,7 +95,17 @@ def ladder(problem: Problem, state: FitState) -> list[Equations]:
 def _rung(point: Linearisation, criterion: Criterion, evidence: float) -> Equations:
     problem, fit = point.problem, point.fit
     gaussian = Neighbourhood.of(point, fit.active, criterion).gaussian(fit.subset, criterion.inflation)
-    return replace(_presented(problem, _averaged(problem, fit, [(1.0, gaussian)]), fit, None), evidence=evidence)
+    equations = _presented(problem, _averaged(problem, fit, [(1.0, of_population(point, gaussian))]), fit, None)
+    return replace(with_runs(equations, point, gaussian) if equations.differing else equations, evidence=evidence)
+
+
+def _scored(equations: Equations, point: Linearisation) -> Equations:
+    """With its likelihood and its evidence, in the user's units."""
+    problem = point.problem
+    if problem.method.objective != "latent":
+        return equations
+    score = evidence_score(problem, point.result) + problem.variant.penalty + problem.count * np.log(2 * np.pi)
+    return replace(equations, log_likelihood=log_likelihood(point), log_evidence=float(-score / 2 - log_units(problem)))
 
 
 def _of_all_shards(problem: Problem, best: Incumbent, totals: Totals) -> Gaussian:
@@ -98,20 +117,20 @@ def _of_all_shards(problem: Problem, best: Incumbent, totals: Totals) -> Gaussia
 
 
 def _bare(problem: Problem, fit: Fit | Gaussian) -> Equations:
-    constants = {name: float(value) for name, value in problem.terms.constants(fit.theta).items()}
-    return replace(in_user_units(problem, problem.terms.coefficients(fit.active, fit.theta)), constants=constants)
+    constants = {name: float(value) for name, value in problem.shown.constants(fit.theta).items()}
+    return replace(in_user_units(problem, problem.shown.coefficients(fit.active, fit.theta)), constants=constants)
 
 
 def _slopes(problem: Problem, fit: Fit | Gaussian, equations: Equations) -> Float[np.ndarray, "estimate parameter"]:
     """Of the terms and the constants, in θ."""
     places = np.argwhere(equations.coefficients)
-    slopes = problem.terms.slopes(fit.active, fit.theta, places) * problem.terms.unit[tuple(places.T)][:, None]
+    slopes = problem.shown.slopes(fit.active, fit.theta, places) * problem.shown.unit[tuple(places.T)][:, None]
     return np.r_[slopes, np.eye(len(fit.theta))[len(fit.active) :]]
 
 
 def _covariance(problem: Problem, slopes: np.ndarray, gaussian: Gaussian) -> Float[np.ndarray, "estimate estimate"]:
     """Of the terms, the constants and the last state."""
-    units = problem.units.states
+    units = problem.shown.units.states
     spread = np.r_[slopes, gaussian.last_slope * units[:, None]] @ gaussian.root
     return spread @ spread.T + block_diag(
         np.zeros((len(slopes),) * 2), gaussian.last_covariance * np.outer(units, units)
@@ -120,11 +139,11 @@ def _covariance(problem: Problem, slopes: np.ndarray, gaussian: Gaussian) -> Flo
 
 def _averaged(problem: Problem, fit: Fit, gaussians: list[tuple[float, Gaussian]]) -> Equations:
     """The fit's equations, with the second moments about them of a mixture for the same terms."""
-    equations, own, terms = _bare(problem, fit), gaussians[0][1], problem.terms
+    equations, own, terms = _bare(problem, fit), gaussians[0][1], problem.shown
     slopes, weights = _slopes(problem, fit, equations), [weight for weight, _ in gaussians]
     moments = []
     for _, gaussian in gaussians:
-        shift = np.r_[slopes @ (gaussian.theta - own.theta), (gaussian.last - own.last) * problem.units.states]
+        shift = np.r_[slopes @ (gaussian.theta - own.theta), (gaussian.last - own.last) * problem.shown.units.states]
         moments.append(_covariance(problem, slopes, gaussian) + np.outer(shift, shift))
     covariance = np.average(moments, axis=0, weights=weights)
     values = np.abs(np.r_[list(equations.terms().values()), list(equations.constants.values())])
@@ -146,7 +165,7 @@ def _averaged(problem: Problem, fit: Fit, gaussians: list[tuple[float, Gaussian]
 
 def _bounds(problem: Problem, fit: Fit | Gaussian, equations: Equations) -> Float[np.ndarray, "estimate 2"] | None:
     """An estimate keeps its sign if it only grows with parameters that keep theirs."""
-    signs = problem.terms.signs(fit.active)
+    signs = problem.shown.signs(fit.active)
     if not signs.any():
         return None
     slopes = _slopes(problem, fit, equations)
@@ -167,7 +186,7 @@ def _member(problem: Problem, weight: float, gaussian: Gaussian) -> Equations:
         covariance=_covariance(problem, _slopes(problem, gaussian, equations), gaussian),
         bounds=_bounds(problem, gaussian, equations),
         freedom=np.inf if problem.absolute else gaussian.freedom,
-        ends=gaussian.last[None] * problem.units.states,
+        ends=gaussian.last[None] * problem.shown.units.states,
         noise=_noise(problem, gaussian.noise, NO_OUTLIERS) if problem.method.objective == "latent" else None,
         evidence=float(np.log(weight)),
     )
@@ -176,8 +195,11 @@ def _member(problem: Problem, weight: float, gaussian: Gaussian) -> Equations:
 def _presented(problem: Problem, equations: Equations, fit: Fit, totals: Totals | None) -> Equations:
     """With each run's first and last state, and without the constants of features that the model does not use."""
     limits = totals.limits if totals else run_limits(problem, fit)
-    starts, ends = (side * problem.units.states if np.isfinite(side).all() else None for side in limits)
-    idle = [name for name, users in problem.terms.users_of_constants.items() if not users[fit.active].any()]
+    limits = limits[:, :, : problem.own.start] * problem.shown.units.states
+    if problem.model.doses:  # a start comes before its dose
+        limits[0] -= first_doses(problem, fit)
+    starts, ends = (side if np.isfinite(side).all() else None for side in limits)
+    idle = [name for name, users in problem.shown.users_of_constants.items() if not users[fit.active].any()]
     if not idle:
         return replace(equations, starts=starts, ends=ends)
     values = {sympy.Symbol(name): sympy.Float(equations.constants[name]) for name in idle}
@@ -199,7 +221,15 @@ def _noise(problem: Problem, noise: NoiseModel, outliers: np.ndarray) -> Noise:
     opens = np.cumsum([0, *(len(t) for t in problem.data.times)])
     trajectory = np.searchsorted(opens, outliers[:, 0], side="right") - 1
     places = np.c_[trajectory, outliers[:, 0] - opens[trajectory], outliers[:, 1]]
-    ratio = noise.process_noise / noise.scatter[: len(units.states)] / np.sqrt(units.time)
-    steady, growing = ratio * noise.level[: len(ratio)] * units.states, ratio * noise.growth[: len(ratio)]
+    states = slice(problem.own.start)
+    ratio = noise.process_noise[states] / noise.scatter[states] / np.sqrt(units.time)
+    steady, growing = ratio * noise.level[states] * units.states[states], ratio * noise.growth[states]
     persistence = None if noise.correlation is None else (units.time / -np.log(noise.correlation))[own]
-    return Noise((noise.level * units.states)[own], noise.growth[own], steady, places, persistence, units.time, growing)
+    counted = np.zeros_like(own) if noise.counted is None else noise.counted
+    forms = [problem.errors.logged, counted, noise.growth == 0, noise.level < 0.02 * noise.growth]
+    kinds = tuple(np.select(forms, ["log", "counts", "additive", "proportional"], "mixed")[own].tolist())
+    level, growth = (
+        noise.level * units.columns * ~problem.errors.logged,
+        noise.growth * np.sqrt(units.columns) ** counted,
+    )
+    return Noise(level[own], growth[own], steady, places, persistence, units.time, growing, kinds)

@@ -72,7 +72,7 @@ def _explains_little(problem: Problem, best: Incumbent, equations: Equations) ->
 def _flaw(problem: Problem, best: Incumbent) -> str:
     misses, given = (best.fit.noise.total / problem.spread)[problem.measured], not problem.terms.searched
     if best.flaw:
-        kind, column = best.flaw.kind, min(best.flaw.column, len(misses) - 1)
+        kind, column = best.flaw.kind, int(problem.measured[: best.flaw.column].sum())
     elif best.memory or (problem.method.objective == "segments" and best.criterion.inflation > SYSTEMATIC):
         kind, column = "past", int(misses.argmax())
     else:
@@ -148,7 +148,10 @@ def _rivals(problem: Problem, best: Incumbent, equations: Equations, posterior: 
 
 
 def _other_variant(problem: Problem, state: FitState) -> str:
-    for other in state.finished[:1]:
+    """One that differs only in its noise or its inputs' joins has the same equations."""
+    for other in [
+        each for each in state.finished if problem.under(each.variant).variant.request != problem.variant.request
+    ][:1]:
         if (odds := np.exp((state.score - other.score) / 2)) > 1 / problem.tuning.sure - 1:
             label = problem.under(other.variant).variant.label
             return f"{label[0].upper()}{label[1:]} fits nearly as well, with odds of {odds:.2f}. The ladder shows it."

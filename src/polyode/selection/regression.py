@@ -52,9 +52,10 @@ class Regression:
         terms, samples = problem.terms, problem.samples
         monomials = np.union1d(terms.monomial[columns], np.flatnonzero(terms.offset.any(axis=0)))
         monomials = np.union1d(monomials, np.array([j for _, j in terms.formulas], dtype=int))
-        integrals, states = _integrals(problem, x, monomials, constants)[samples.linked], x.cpu().numpy()
-        values = np.where((samples.counts > 0) & ~problem.smooth.suspects, samples.means, states)
-        carried = problem.model.transition.carry * (states[:-1] * samples.dt[:, None])[samples.linked]
+        integrals, states = _integrals(problem, x, monomials, constants)[samples.unbroken], x.cpu().numpy()
+        kept = slice(states.shape[1])
+        values = np.where(((samples.counts > 0) & ~problem.smooth.suspects)[:, kept], samples.means[:, kept], states)
+        carried = problem.model.transition.carry * (states[:-1] * samples.dt[:, None])[samples.unbroken]
         targets = samples.rises(values) + carried - integrals @ terms.offset[:, monomials].T
         design, targets, errors = _whiten(problem, integrals, targets)
 
@@ -115,7 +116,7 @@ class Regression:
     def process_noise(self, active: Columns, theta: Theta) -> Float[np.ndarray, " state"]:
         """How far a segment ends from the given states, typically."""
         rest = self.rises - self.integrals @ self.problem.terms.coefficients(active, theta)[:, self.monomials].T
-        return np.sqrt(np.mean(rest**2 / self.problem.samples.dt[self.problem.samples.linked, None], axis=0))
+        return np.sqrt(np.mean(rest**2 / self.problem.samples.dt[self.problem.samples.unbroken, None], axis=0))
 
     def _in_order(self, columns: list[Columns], thetas: list[Theta]) -> tuple[Columns, Theta]:
         active = np.concatenate([np.zeros(0, dtype=int), *columns])
@@ -128,7 +129,7 @@ def _integrals(
 ) -> Float[np.ndarray, "segment monomial"]:
     """Each segment's midpoint lies on the cubic through the four nodes around it, or as many as its run has."""
     samples, terms = problem.samples, problem.terms
-    stencil = neighbours(samples.run, 2)[:-1, 1:]
+    stencil = neighbours(samples.piece, 2)[:-1, 1:]
     distinct = np.diff(stencil, axis=1, prepend=-1) != 0
     t = (samples.t[stencil] - samples.t[:-1, None]) / samples.units.time - samples.dt[:, None] / 2
     apart = t[:, None, :] - t[:, :, None]
@@ -151,7 +152,7 @@ def _whiten(problem: Problem, integrals: np.ndarray, targets: np.ndarray) -> tup
     A rise holds the errors of two measurements, shared with its neighbours, and an error in the rate times its length.
     """
     samples, (rows, width) = problem.samples, integrals.shape
-    dt, joined = samples.dt[samples.linked], np.diff(np.flatnonzero(samples.linked), append=-1) == 1
+    dt, joined = samples.dt[samples.unbroken], np.diff(np.flatnonzero(samples.unbroken), append=-1) == 1
     roomy, best = rows > 2 * width, None
     for looseness in LOOSENESS if roomy else LOOSENESS[1:2]:
         factor, _ = dpbtrf(np.array([2 + looseness * dt**2, -1.0 * joined]), lower=1)

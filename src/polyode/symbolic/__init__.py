@@ -1,13 +1,16 @@
 """Expressions as users write them, to SymPy and back, and to functions of arrays. No text is ever evaluated."""
 
-from polyode.symbolic.evaluation import FUNCTIONS, Abs, evaluator, sign
+from polyode.symbolic.evaluation import FUNCTIONS, Abs, Max, Min, evaluator, sign
 from polyode.symbolic.parser import parse, split
 from polyode.symbolic.printing import unparse
-from polyode.symbolic.sides import derivative, equation, first_order
+from polyode.symbolic.sides import definition, derivative, equation, first_order
 
 __all__ = [
     "FUNCTIONS",
     "Abs",
+    "Max",
+    "Min",
+    "definition",
     "derivative",
     "equation",
     "evaluator",

@@ -31,9 +31,33 @@ class sign(sympy.sign):
         return sympy.S.Zero
 
 
+class Max(sympy.Function):
+    """The larger of two reals. SymPy's own tries to order its arguments, which can take minutes."""
+
+    nargs, side = 2, 1
+
+    @classmethod
+    def eval(cls, a: sympy.Expr, b: sympy.Expr) -> sympy.Expr | None:
+        return (a if cls.side * (a - b) > 0 else b) if a.is_Number and b.is_Number else None
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return _step(self.side * (self.args[argindex - 1] - self.args[2 - argindex]))
+
+
+class Min(sympy.Function):
+    """The smaller of two reals."""
+
+    nargs, side, eval, fdiff = 2, -1, Max.__dict__["eval"], Max.fdiff
+
+
+class _step(sympy.Function):
+    """1 where x > 0. Elsewhere it makes a whole product 0, as the slope of √max(x, 0) is."""
+
+
 _SHARED = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "log")  # with NumPy and torch
 FUNCTIONS = {name: getattr(sympy, name) for name in (*_SHARED, "cot", "sqrt")}
 FUNCTIONS |= {"abs": Abs, "sign": sign, "ln": sympy.log, "log10": lambda x: sympy.log(x) / math.log(10)}
+EXTREMES = {"min": Min, "max": Max}  # of two or more arguments
 
 
 def evaluator(expr: sympy.Expr, xp: Any) -> Callable[[Mapping[str, Any]], Any]:
@@ -56,6 +80,11 @@ def _operation(expr: sympy.Expr, xp: Any) -> tuple[Callable[..., Any], Iterable[
         return operator.add, expr.args
     if expr.is_Pow:  # a Python float would raise, or turn complex, where NumPy gives NaN
         return lambda base, power: (np.float64(base) if isinstance(base, int | float) else base) ** power, expr.args
+    if step := next((factor for factor in sympy.Mul.make_args(expr) if isinstance(factor, _step)), None):
+        rest = sympy.Mul(*(factor for factor in sympy.Mul.make_args(expr) if factor != step))
+        return lambda x, value: _chosen(xp, x > 0, value, 0 * x), (step.args[0], rest)
+    if isinstance(expr, Min | Max):
+        return lambda a, b: _chosen(xp, expr.side * (a - b) < 0, b, a + 0 * b), expr.args
     if expr.is_Mul:
         # The derivatives of xⁿ come as n xⁿ/x and xⁿ log x, which must not be 0/0 and 0 × ∞ at x = 0.
         factors = list(expr.args)
@@ -76,6 +105,10 @@ def _operation(expr: sympy.Expr, xp: Any) -> tuple[Callable[..., Any], Iterable[
         return 1 / library.tan(x) if name == "cot" else getattr(library, name)(x)
 
     return function, expr.args
+
+
+def _chosen(xp: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+    return (then if condition else otherwise) if np.isscalar(condition) else xp.where(condition, then, otherwise)
 
 
 class _log_or_zero(sympy.Function):

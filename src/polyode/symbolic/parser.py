@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import sympy
 
 from polyode.data.names import quote, unknown
 from polyode.errors import InputError
-from polyode.symbolic.evaluation import FUNCTIONS, evaluator
+from polyode.symbolic.evaluation import EXTREMES, FUNCTIONS, evaluator
 
 MAX_LENGTH = 100_000  # characters; an equation of 2,000 terms fits
 MAX_DEPTH = 30  # brackets and powers inside one another
@@ -66,7 +67,7 @@ def _tokens(text: str, names: tuple[str, ...]) -> Iterator[_Token]:
     odd = sorted((name for name in names if name in text and _stands_bare(name, names)), key=len, reverse=True)
     bare = "|".join(map(re.escape, odd)) or "(?!)"
     pattern = (
-        rf"(?P<bare>(?:{bare})['′]*)(?=\s*(?:[-−+*·×/^)=:{_RAISED}]|$))|(?P<name>{QUOTED}['′]*)"
+        rf"(?P<bare>(?:{bare})['′]*)(?=\s*(?:[-−+*·×/^)=:,{_RAISED}]|$))|(?P<name>{QUOTED}['′]*)"
         rf"|(?P<word>{WORD}['′]*)|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
         rf"|(?P<raised>⁻?[{_RAISED}]+)|(?P<mark>\*\*|\S)"
     )
@@ -151,9 +152,19 @@ class _Parser:
             return self.number(text)
         if kind not in ("word", "name"):
             raise self.error(f"a number or a name is missing {f'before {quote(text)}' if text else 'at the end'}.")
+        if kind == "word" and text in EXTREMES and self.take("("):
+            arguments = [self.nested(self.sum)]
+            while self.take(",") and len(arguments) < MAX_DEPTH:
+                arguments.append(self.nested(self.sum))
+            self.close("mark", ")")
+            if len(arguments) < 2:
+                raise self.error(f"{text} needs two or more values, as in {text}(x, 0).")
+            return reduce(
+                EXTREMES[text], (each.evalf() if each.is_number and not each.is_Number else each for each in arguments)
+            )
         if kind == "word" and self.tokens[-1][:2] == ("mark", "(") and (text in FUNCTIONS or text not in self.names):
             if text not in FUNCTIONS:
-                raise self.error(unknown("function", text, FUNCTIONS))
+                raise self.error(unknown("function", text, [*FUNCTIONS, *EXTREMES]))
             inner = self.nested(self.atom)
             if inner.is_number:
                 return sympy.Float(self.value(FUNCTIONS[text](sympy.Symbol("x")), x=self.value(inner)))

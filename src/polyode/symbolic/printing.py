@@ -18,6 +18,11 @@ class _Printer(StrPrinter):
     def _print_Exp1(self, expr: sympy.Expr) -> str:
         return "exp(1)"
 
+    def _print_Max(self, expr: sympy.Expr) -> str:
+        return f"{type(expr).__name__.lower()}({self.stringify(expr.args, ', ')})"
+
+    _print_Min = _print_Max
+
     def _print_Abs(self, expr: sympy.Expr) -> str:
         return f"abs({self._print(expr.args[0])})"
 

@@ -39,6 +39,14 @@ def equation(text: str, names: Iterable[str] = ()) -> tuple[str, int, str]:
     raise InputError(f"""{quote(text)} is not an equation. Write "x' = ...", "dx/dt = ..." or "x'' = ...".""")
 
 
+def definition(text: str, names: Iterable[str] = ()) -> tuple[str, str] | None:
+    """The name and the right side's text of `y = ...`; None if the left side is a derivative."""
+    names = tuple(names)
+    if (sides := split(text, "=", names)) and (left := derivative(sides[0], names))[1] == 0:
+        return left[0], sides[1]
+    return None
+
+
 def first_order(equations: Iterable[str], names: Iterable[str] = ()) -> dict[str, str]:
     """Each state's rate, as text. A second-order equation in x adds the state x', after the others."""
     names = tuple(names)

@@ -25,7 +25,7 @@ class ScaledTerms:
 
     def __init__(self, model: Model, units: Units, device: torch.device) -> None:
         assert model.unknowns is not None
-        self.model, self.unknowns, self.device = model, model.unknowns, device
+        self.model, self.unknowns, self.units, self.device = model, model.unknowns, units, device
         self.variables, self.unit = VariableMap(model, units), units.coefficients(model.exponents)
         self.monomial, self.offset = self.unknowns.monomial, model.coefficients / self.unit
         direction = self.unknowns.direction / self.unit.T[self.monomial]

@@ -10,7 +10,7 @@ from polyode.inference.innovations import strongest_pattern
 from polyode.inference.likelihood import most_likely
 from polyode.inference.noise import FLOOR
 from polyode.inference.problem import Problem
-from polyode.inference.settling import polish, without_memory
+from polyode.inference.settling import converged, polish, without_memory
 from polyode.selection.agenda import is_faint
 from polyode.selection.criterion import Criterion, inflation_of, redundancy, signal_to_noise
 from polyode.selection.neighbourhood import Neighbourhood
@@ -41,6 +41,8 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
         smaller, pruned = _pruned(plain, replace(best, memory=noise))
         if smaller.fit.subset != point.fit.subset:
             point, best = smaller, pruned
+    if point.fit.noise.white and (problem.model.differing or problem.errors.named.any()):
+        point = converged(point)
     fitted = polish(point) if point.fit.noise.deterministic else most_likely(point)
     return replace(state, best=replace(best, fit=fitted.result))
 

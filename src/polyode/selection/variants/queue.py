@@ -9,12 +9,16 @@ from polyode.inference.problem import Problem
 from polyode.selection.agenda import budget
 from polyode.selection.criterion import evidence_score
 from polyode.selection.state import CLOSING, FitState, Task
+from polyode.selection.variants.errors import log_errors
 from polyode.selection.variants.inputs import other_joins
+from polyode.selection.variants.runs import varying_terms
 
 # Each is given the leading variant's problem and its finished state. It returns the states that begin other variants,
 # the most promising first, or none where the residuals give no reason to. A new leader is put to all of them again.
 PROPOSERS: dict[str, Callable[[Problem, FitState], Sequence[FitState]]] = {
     "inputs": other_joins,
+    "runs": varying_terms,
+    "errors": log_errors,
 }
 CLOSE = tuple(Task(kind, priority=CLOSING) for kind in ("weigh", "finish", "compare"))
 

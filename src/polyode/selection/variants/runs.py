@@ -1,0 +1,92 @@
+"""Variants in which a term's coefficient differs from run to run."""
+
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import sympy
+import torch
+from jaxtyping import Float
+
+from polyode.inference.estimation import white_estimate
+from polyode.inference.gauss_newton import Linearisation, descend
+from polyode.inference.problem import Problem
+from polyode.models.variables import names_in
+from polyode.results.notation import PLAIN
+from polyode.selection.agenda import first_tasks, is_exact
+from polyode.selection.state import FitState
+from polyode.symbolic import derivative, split, unparse
+from polyode.terms.scaled import Columns
+
+FEWEST = 3  # runs, among which a spread can be estimated
+TRIED = 3  # terms, of those that promise most
+RATIOS = 10.0 ** np.arange(-1, 7)  # of the variance between runs to that with which one run shows a coefficient
+
+
+def varying_terms(problem: Problem, state: FitState) -> list[FitState]:
+    """Of the model's terms and the simple ones that it lacks, those whose variation would explain most."""
+    assert state.best is not None
+    fit, request = state.best.fit, problem.variant.request
+    tied = request.structure == "reactions" or request.prior.conserved
+    if len(problem.data) < FEWEST or not problem.terms.searched or tied or len(problem.shards) > 1:
+        return []
+    if is_exact(problem, fit) or problem.method.objective != "latent":
+        return []
+    point = Linearisation.at(problem, fit)
+    point = point if fit.noise.white else descend(white_estimate(point)[0], 3, 3.0)
+    columns = np.union1d(fit.active, problem.terms.up_to(2, plain=True)[: int(problem.tuning.dense_columns)])
+    # A term that the model lacks must also pay for its mean.
+    price = state.best.criterion.per_term * ~np.isin(columns, fit.active) + 2 * np.log(len(columns))
+    gains = _gains(point, columns) - price - np.log(len(problem.data))
+    best = [j for j in np.argsort(-gains)[:TRIED] if gains[j] > max(0, gains.max() / 2)]
+    return [_begun(problem, int(columns[j])) for j in best]
+
+
+def _gains(point: Linearisation, columns: Columns) -> Float[np.ndarray, " column"]:
+    """In deviance, if each candidate's coefficient were drawn for each run: a linear mixed model about the fit."""
+    problem, reduction = point.problem, point.reduced(columns)
+    if not np.isfinite(reduction.logdet):
+        return np.zeros(len(columns))
+    samples, last = problem.samples, reduction.triangle.shape[1] - 1
+    sums = np.zeros((len(problem.data), 2, len(columns)))
+    for part, runs in ((reduction.measurements, samples.rows.trajectory), (reduction.continuity, samples.trajectory)):
+        design = part[:, :, : len(columns)]
+        products = torch.stack([design.square().sum(1), (design * part[:, :, last : last + 1]).sum(1)], dim=1)
+        np.add.at(sums, runs, products.cpu().numpy())
+    information, pull = sums.swapaxes(0, 1)
+    variance = RATIOS[:, None, None] / (information.mean(axis=0) + 1e-300)
+    explained = (pull**2 * variance / (1 + variance * information)).sum(axis=1)
+    squares = point.predicted() + point.weights.quiet
+    gain = explained if problem.absolute else -problem.count * np.log((1 - explained / squares).clip(1e-12))
+    return (gain - np.log1p(variance * information).sum(axis=1)).max(axis=0)
+
+
+def _begun(problem: Problem, candidate: int) -> FitState:
+    """The search with this candidate as a known term, whose coefficient is a varying constant."""
+    model, request = problem.shown.model, problem.variant.request
+    prior, state = request.prior, model.states[int(np.abs(problem.terms.direction[candidate]).argmax())]
+    name = next(name for k in count(1) if (name := f"k{k}") not in (*names_in(model), *model.outputs, *model.constants))
+    term = model.monomial(int(problem.terms.monomial[candidate]))
+    added, order = unparse(sympy.Symbol(name) * term), 1 + (state.endswith("'") and bool(model.rate_of))
+    lefts = [derivative((split(text, "=", model.outputs) or ("",))[0], model.outputs) for text in prior.equations]
+    own = (state[: len(state) + 1 - order], order)
+    equations = [f"{text} + {added}" if left == own else text for text, left in zip(prior.equations, lefts)]
+    equations += [f"{unparse(sympy.Symbol(own[0]))}{chr(39) * order} = {added} + ?"] * (own not in lefts)
+    sign = problem.terms.unknowns.signs[candidate]
+    prior = replace(
+        prior,
+        equations=equations,
+        varying=(*prior.varying, name),
+        positive=(*prior.positive, *[name] * bool(sign > 0)),
+        negative=(*prior.negative, *[name] * bool(sign < 0)),
+    )
+    monomial = PLAIN.monomial(model.variables, model.exponents[problem.terms.monomial[candidate]].tolist())
+    place = f"{monomial or 'the constant term'} in {model.transition.left_side(PLAIN, state, model.time)}"
+    variant = problem.variant.changed(
+        "runs",
+        f"the model in which {place} differs between the runs",
+        2 * float(np.log(len(problem.terms.up_to(2)) + 1)),
+        f"The runs differ: each has its own {name}, the coefficient of {place}.",
+        request=replace(request, prior=prior),
+    )
+    return FitState(first_tasks(problem.under(variant)), variant=variant)
