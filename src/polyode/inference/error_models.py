@@ -34,7 +34,10 @@ class ErrorModels:
         for name in set(by_column) - set(model.columns):
             raise InputError("In noise: " + unknown("column", name, model.columns))
         kinds = np.array([by_column.get(name, "auto") for name in model.outputs])
-        units, y = samples.units.columns, np.where(samples.telling.cpu().numpy(), samples.rows.y, np.nan)
+        units, y = (
+            samples.units.columns,
+            np.where(samples.telling.cpu().numpy() & (samples.rows.error != 0), samples.rows.y, np.nan),
+        )
         lowest = np.fmin.reduce(y, initial=np.inf)
         whole = (lowest >= 0) & (lowest < np.inf) & ~(np.abs(y * units - np.round(y * units)) > 1e-6).any(axis=0)
         for name in np.array(model.outputs)[(kinds == "log") & (lowest <= 0)].tolist():
