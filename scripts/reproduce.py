@@ -42,7 +42,9 @@ def main() -> int:
         if not options.list:
             shutil.rmtree(home / name, ignore_errors=True)
             start = time.process_time()
-            if launch([*arguments, f"hydra.run.dir={quoted(str(home / name))}"]):
+            if (status := launch([*arguments, f"hydra.run.dir={quoted(str(home / name))}"])) > 128:  # by a signal
+                return status
+            if status:
                 failed.append(name)
             else:
                 timed = metrics(home, name) | {"seconds": time.process_time() - start}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from commands import run
 
 from polyode import load
@@ -48,3 +49,12 @@ def test_a_stopped_run_goes_on_to_the_result_of_an_unbroken_one(name, tmp_path, 
     whole, resumed = run(arguments, "whole"), run(f"{arguments} ckpt_path={SAVED / name}", "resumed")
     assert resumed["field_error"] == pytest.approx(whole["field_error"], rel=1e-3)
     assert resumed.get("exact_terms", True)
+
+
+@pytest.mark.parametrize("name", ["pinet", "quartic_mlp", "moons"])
+def test_a_finished_network_trains_on(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = torch.load(SAVED / name / "last.ckpt", weights_only=True)["descent"]["loss"]
+    job = f"{EXPECTED[name]['arguments']} ckpt_path={SAVED / name}"
+    assert run(job, "same")["loss"] == pytest.approx(before, rel=1e-9)
+    assert run(f"{job} trainer.max_epochs=70")["loss"] < 0.99 * before

@@ -74,6 +74,13 @@ def test_knowledge_reaches_the_fit():
 def test_adam_is_followed_by_pruning():
     metrics = run(f"{SMALL} data.noise=0 optimizer=adam model.degree=2 trainer.max_epochs=300 structure=populations")
     assert metrics["exact_terms"] and metrics["correct_digits"] > 9 > metrics["network_digits"]
+    assert metrics["network_field_error"] < 0.3  # untrained, it is 1
+
+
+def test_a_network_starts_as_the_same_field_on_other_data():
+    run(f"{MLP} trainer.max_epochs=5", "first")
+    run(f"{MLP} data.starts=[[4,3]] data.t_end=2 trainer.max_epochs=0 weights_from=first")
+    assert np.array_equal(load("run").predict([1, 2]), load("first").predict([1, 2]))
 
 
 def test_a_network_with_inputs_and_features_reloads_and_simulates():

@@ -20,7 +20,9 @@ JOB = f"{MLP} data.validation.tail=0.25 trainer.max_epochs=12 optimizer.batch_si
 
 
 def assert_matches_one_process(folder):
-    assert json.loads(Path(folder, "metrics.json").read_bytes())["loss"] == pytest.approx(run(JOB)["loss"], rel=1e-9)
+    loss = json.loads(Path(folder, "metrics.json").read_bytes())["loss"]
+    assert loss == pytest.approx(run(JOB)["loss"], rel=1e-9)
+    assert run(f"{JOB} optimizer.lr=1e-12 trainer.max_epochs=1", "idle")["loss"] > 2 * loss
     weights = [torch.load(f"{each}/last.ckpt", weights_only=True)["model"]["weights"] for each in ("run", folder)]
     torch.testing.assert_close(*weights, rtol=0, atol=1e-10)
     last = [Path(each, "curves/version_0/metrics.csv").read_text().split()[-1].split(",") for each in ("run", folder)]

@@ -66,8 +66,7 @@ def neural_ode(plan: Plan) -> NeuralODE:
     if settings.weights_from is not None:
         if not isinstance(saved := load_model(settings.weights_from, module.network), TrainedNetwork):
             raise InputError(f"weights_from needs a network, and Gauss-Newton made {settings.weights_from}.")
-        module.network.load_state_dict(saved.network.state_dict())
-        module.field.gain = saved.field.gain
+        module.start_from(saved)
     return module
 
 

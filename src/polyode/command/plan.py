@@ -20,7 +20,7 @@ from polyode.models.prior import Prior
 from polyode.models.transitions import Map, Transition
 
 FIXED_DEGREE = 3  # what "auto" means for a network that is built before the data can choose
-FREE_ON_RESUMING = ("ckpt_path", "weights_from", "exports", "trainer", "logger", "callbacks", "report", "figures")
+FREE_ON_RESUMING = ("ckpt_path", "exports", "trainer", "logger", "callbacks", "report", "figures")
 
 
 @dataclass(frozen=True)

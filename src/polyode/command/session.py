@@ -84,30 +84,44 @@ class Session:
         return metrics.to_minimise(summary)
 
     def _train(self) -> None:
-        resumed, options = self.resumed, self.settings.trainer
+        resumed, callbacks = self.resumed, [each for each in self.callbacks if not isinstance(each, RejectBlowUps)]
         if self.network is not None:
-            self.notes["limits"] = limits = (options.max_epochs, options.own.get("max_steps"))
-            # A checkpoint of the pruning holds the network's, which goes on only if it may now train for longer.
-            finished = resumed is not None and "trained" in resumed and resumed["limits"] == limits
-            own = resumed and resumed.get("trained", resumed)
-            self._fit(self.network, self.callbacks, own, **({"limit_train_batches": 0} if finished else {}))
-            rejected = sum(each.rejected for each in self.callbacks if isinstance(each, RejectBlowUps))
-            self.counts |= {"loss": self.network.whole_loss(), "rejected_steps": rejected}
-            if not math.isfinite(self.counts["loss"]):
-                raise InputError("The simulation blows up on the data. Check the known terms, or lower optimizer.lr.")
-            if not (self.plan.pruned and self.first):
-                return
-            self.notes["trained"] = own if finished else checkpoints.read(self.folder.path)
-            self.search = assembly.polynomial_ode(self.plan, self.network.current())
-            self.search.metric, self.search.steps = "pruning/loss", self.network.steps
-            self.callbacks, resumed = [], resumed if finished else None
-            alone = TrainerOptions(options.TARGETS["lightning"], {"limit_val_batches": 0}, options.accelerator)
-            self.plan = replace(self.plan, settings=replace(self.settings, trainer=alone))
-        assert self.search is not None
-        self.search.stop = lambda: self.interrupt.received is not None
-        callbacks = [each for each in self.callbacks if not isinstance(each, RejectBlowUps)]
-        resumed = None if resumed and "descent" in resumed else resumed  # the search of 0.1.0 is made again
-        self._fit(self.search, callbacks, resumed, max_epochs=-1, gradient_clip_val=None)
+            resumed, callbacks = self._train_network(self.network), []
+            if self.plan.pruned and self.first:
+                self._prepare_pruning(self.network)
+        elif resumed and "descent" in resumed:  # a search that 0.1.0 began is made again
+            resumed = None
+        if self.search is not None:
+            self.search.stop = lambda: self.interrupt.received is not None
+            self._fit(self.search, callbacks, resumed, max_epochs=-1, gradient_clip_val=None)
+
+    def _train_network(self, network: NeuralODE) -> dict[str, Any] | None:
+        """Gives the checkpoint from which the pruning resumes, if there is one.
+
+        A checkpoint of the pruning holds the network's, whose training goes on only if it may now be longer.
+        """
+        options, resumed = self.settings.trainer, self.resumed
+        self.notes["limits"] = (options.max_epochs, options.own.get("max_steps"))
+        if resumed and "trained" in resumed and resumed["limits"] == self.notes["limits"]:
+            self._fit(network, self.callbacks, resumed["trained"], limit_train_batches=0)  # which only restores it
+            self.notes["trained"] = resumed["trained"]
+        else:
+            self._fit(network, self.callbacks, resumed and resumed.get("trained", resumed))
+            resumed = None
+        rejected = sum(each.rejected for each in self.callbacks if isinstance(each, RejectBlowUps))
+        self.counts |= {"loss": network.whole_loss(), "rejected_steps": rejected}
+        if not math.isfinite(self.counts["loss"]):
+            raise InputError("The simulation blows up on the data. Check the known terms, or lower optimizer.lr.")
+        return resumed
+
+    def _prepare_pruning(self, network: NeuralODE) -> None:
+        """It runs in one process, and the user's arguments of the `Trainer` are not meant for it."""
+        self.notes["trained"] = self.notes.get("trained") or checkpoints.read(self.folder.path)
+        self.search = assembly.polynomial_ode(self.plan, network.current())
+        self.search.metric, self.search.steps = "pruning/loss", network.steps
+        options = self.settings.trainer
+        alone = TrainerOptions(options.TARGETS["lightning"], {"limit_val_batches": 0}, options.accelerator)
+        self.plan = replace(self.plan, settings=replace(self.settings, trainer=alone))
 
     def _fit(self, module: Any, callbacks: Sequence[Callback], resumed: dict[str, Any] | None, **fixed: Any) -> None:
         with self.terminal.progress(self.settings.callbacks.progress) as bar:

@@ -121,6 +121,16 @@ class NeuralODE(LightningModule):
             Segments(torch.cat([p.segments.step for p in parts]), torch.cat(drives) if drives else None)
         )
 
+    def start_from(self, trained: TrainedNetwork) -> None:
+        """Takes its weights, and the scales in which they were trained."""
+        field, saved, dataset = self.field, trained.field, self.dataset
+        if dataset is None or (saved.model.variables, saved.rows) != (field.model.variables, field.rows):
+            raise InputError("That network was trained on other states, inputs, features or equations.")
+        self.network.load_state_dict(trained.network.state_dict())
+        self.field = VectorField(self.network, field.model, saved.units, field.columns, field.rows, saved.gain)
+        self.dataset = None
+        self.prepare(dataset)
+
     def training_step(self, batch: dict[str, Any], index: int) -> Tensor:
         loss = self.loss_on(batch["examples"]) * batch["share"]
         self.loss, self.since_control = float(self.trainer.strategy.reduce(loss.detach())), self.since_control + 1
