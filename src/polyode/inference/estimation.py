@@ -45,7 +45,9 @@ def estimate(point: Linearisation) -> Linearisation:
         return _rescaled(point)
     white, off = white_estimate(point)
     level, finite = white.fit.noise.scatter, white.goal < np.inf
-    if noise.keep_white or problem.memoryless or finite and (level.max() < 2 * FLOOR or _is_plain_noise(white, off)):
+    if noise.keep_white or problem.memoryless:
+        return white
+    if finite and (level.max() < 2 * FLOOR or _is_plain_noise(white, off)):
         return white
     if noise.deterministic:
         point = point.under(first_noise(problem, level[: len(noise.process_noise)] / 3 * problem.has_process_noise))

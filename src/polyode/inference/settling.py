@@ -19,6 +19,8 @@ GRADUAL = 5.0  # the factor by which the process noise is lowered, where it cann
 def settle(point: Linearisation, rounds: int = ROUNDS) -> Linearisation:
     """Fits the parameters, the noise and the solver's steps until they agree."""
     point = descend(point, tolerance=3.0)
+    if point.problem.memoryless and point.cost < np.inf:
+        point = _one_solution(point) or point
     for _ in range(rounds):
         if point.cost == np.inf:
             break
@@ -64,6 +66,15 @@ def polish(point: Linearisation) -> Linearisation:
 
 def without_memory(point: Linearisation) -> Linearisation | None:
     """The least-squares fit of one solution through each run, if that still follows the data."""
+    if (joined := _one_solution(point)) is None:
+        return None
+    point = settle(joined.under(replace(joined.fit.noise.without_memory(), keep_white=True)))
+    close = point.result.deviance < point.goal + 0.1 * point.problem.count
+    return point if close and follows(point.problem, point.fit.noise) else None
+
+
+def _one_solution(point: Linearisation) -> Linearisation | None:
+    """Lowers the process noise, step by step, to none."""
     problem, states = point.problem, len(point.fit.noise.process_noise)
     while not point.fit.noise.deterministic:
         white, noise = white_estimate(point)[0], point.fit.noise
@@ -74,6 +85,4 @@ def without_memory(point: Linearisation) -> Linearisation | None:
             white = point.under(replace(noise, level=level, process_noise=noise.process_noise / GRADUAL))
         if (point := descend(white.restepped())).cost == np.inf:
             return None
-    point = settle(point.under(replace(point.fit.noise.without_memory(), keep_white=True)))
-    converged = point.result.deviance < point.goal + 0.1 * problem.count
-    return point if converged and follows(problem, point.fit.noise) else None
+    return point

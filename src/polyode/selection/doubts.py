@@ -18,7 +18,7 @@ FLAWS = {  # by the kind of pattern: what is seen in the errors, and the remedy
     "past": ("follow a pattern in time", "A state or an input may be missing (for an oscillating signal, try order=2)"),
     "state": ("depend on the state", "A term may be missing that is of a higher degree, or is no polynomial"),
     "input": ("follow the inputs' past", "An input may act through a state that was not measured"),
-    "run": ("differ from run to run", "A constant may differ between the runs"),
+    "run": ("differ from run to run", "A constant may differ between the runs (see prior.varying)"),
     "jumps": ("are mostly in a few steps", "Something may act at those times that is not among the inputs"),
 }
 
@@ -85,6 +85,8 @@ def _flaw(problem: Problem, best: Incumbent) -> str:
         return ""
     column = column if misses[column] > misses.max() / 3 else int(misses.argmax())
     seen, remedy = FLAWS[kind]
+    if kind == "past" and len(problem.data) > 1 and not (problem.terms.searched or problem.model.differing):
+        remedy = f"{FLAWS['run'][1]}, or a state or an input may be missing"
     remedy = FLAWS["state"][1] if series and misses.max() < problem.tuning.visible else remedy
     return (
         f"The {'given model' if given else 'best model'} misses {PLAIN.name(problem.data.names[column])} by "

@@ -67,7 +67,8 @@ def _pruned(point: Linearisation, best: Incumbent) -> tuple[Linearisation, Incum
         refits = near.refit_rivals(ranked := near.ranked(), tried := tried | {point.fit.subset})
         ranked = near.corrected(ranked, refits)
         score, winner = near.winner(refits)
-        if score >= near.score:
+        shorter = len(winner.fit.active) < len(point.fit.active)  # which has the benefit of the doubt
+        if score >= near.score + shorter * problem.tuning.margin / 2:
             break
         point, best = winner, replace(best, aliased=())
     return point, replace(best, fit=point.result, criterion=criterion, ranked=ranked)

@@ -25,9 +25,10 @@ CLOSE = tuple(Task(kind, priority=CLOSING) for kind in ("weigh", "finish", "comp
 
 def weigh(problem: Problem, state: FitState, task: Task) -> FitState:
     """Comes before a flawed model is pruned, so that every variant is judged by its best description of the data."""
-    if state.best is not None:
+    # Where the noise is to be white, process noise is left only by a variant whose solutions could not follow the data.
+    if state.best is not None and not (state.finished and problem.memoryless and not state.best.fit.noise.white):
         return replace(state, score=evidence_score(problem, state.best.fit) + problem.variant.penalty)
-    return replace(state, agenda=CLOSE[-1:]) if state.finished else state
+    return replace(state, agenda=CLOSE[-1:], best=None) if state.finished else state
 
 
 def compare(problem: Problem, state: FitState, task: Task) -> FitState:

@@ -38,8 +38,9 @@ def varying_terms(problem: Problem, state: FitState) -> list[FitState]:
     # A term that the model lacks must also pay for its mean.
     price = state.best.criterion.per_term * ~np.isin(columns, fit.active) + 2 * np.log(len(columns))
     gains = _gains(point, columns) - price - np.log(len(problem.data))
-    best = [j for j in np.argsort(-gains)[:TRIED] if gains[j] > max(0, gains.max() / 2)]
-    return [_begun(problem, int(columns[j])) for j in best]
+    # The gains are those about this model. With the variation, another may be best, so the runners-up are tried too.
+    best = [j for j in np.argsort(-gains)[:TRIED] if gains[j] > gains.max() / 2 - 2 * problem.tuning.margin]
+    return [_begun(problem, int(columns[j])) for j in best if gains.max() > 0]
 
 
 def _gains(point: Linearisation, columns: Columns) -> Float[np.ndarray, " column"]:
