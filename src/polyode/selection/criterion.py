@@ -100,6 +100,8 @@ def evidence_score(problem: Problem, fit: Fit) -> float:
     """A score that compares across variants, where a given model's constants pay for themselves as terms do."""
     criterion, terms = Criterion.of(problem, fit), problem.terms
     score = criterion.score(problem, fit) if terms.searched else fit.deviance
+    if terms.searched and terms.formulas and not len(fit.active):  # it has terms, though none is a candidate
+        score += problem.tuning.any_term_penalty
     return score + criterion.per_term * (len(problem.model.constants) - len(terms.users_of_constants))
 
 

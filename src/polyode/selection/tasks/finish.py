@@ -34,7 +34,7 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
     if noise.white:
         if computed and flaw:
             point, best = _pruned(point.under(replace(noise, keep_white=True)), best)
-    elif (plain := without_memory(point)) and (computed or flaw):
+    elif (plain := (flaw and _without_drift(point, best)) or without_memory(point)) and (computed or flaw):
         point, best = _pruned(plain, replace(best, memory=noise))
     elif plain and is_faint(problem, plain.fit):
         # The memory is slight beside the dynamics, so a term that only shows in it may be a flaw of the apparatus.
@@ -45,6 +45,17 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
         point = converged(point)
     fitted = polish(point) if point.fit.noise.deterministic else most_likely(point)
     return replace(state, best=replace(best, fit=fitted.result))
+
+
+def _without_drift(point: Linearisation, best: Incumbent) -> Linearisation | None:
+    """Small systematic errors add up along a run, and a term can follow their sum. No single step shows it.
+
+    So precise data are pruned step by step, if one solution of what remains still keeps close to them.
+    """
+    if point.fit.noise.deterministic or signal_to_noise(point.problem, point.fit.noise) < 2:
+        return None
+    plain = without_memory(_pruned(point, best)[0])
+    return plain if plain and is_faint(point.problem, plain.fit) else None
 
 
 def _pruned(point: Linearisation, best: Incumbent) -> tuple[Linearisation, Incumbent]:
@@ -67,8 +78,7 @@ def _pruned(point: Linearisation, best: Incumbent) -> tuple[Linearisation, Incum
         refits = near.refit_rivals(ranked := near.ranked(), tried := tried | {point.fit.subset})
         ranked = near.corrected(ranked, refits)
         score, winner = near.winner(refits)
-        shorter = len(winner.fit.active) < len(point.fit.active)  # which has the benefit of the doubt
-        if score >= near.score + shorter * problem.tuning.margin / 2:
+        if score >= near.score:
             break
         point, best = winner, replace(best, aliased=())
     return point, replace(best, fit=point.result, criterion=criterion, ranked=ranked)
