@@ -9,7 +9,7 @@ import pytest
 import torch
 from pytorch_lightning.callbacks import LambdaCallback
 from pytorch_lightning.loggers import CSVLogger
-from rotations import ROTATION, fit, prepared, rotations
+from rotations import ROTATION, fit, prepared, rotations, true_module
 from torch import nn
 
 from polyode import PolyODE, Prior, load
@@ -64,6 +64,16 @@ def test_lbfgs_goes_on_from_adam():
     fit(module, data, 3)
     assert module.whole_loss() < 1e-8 * rough
     assert module.current().expansion().coefficients == pytest.approx(np.array([[0, 0, 1], [0, -1, 0]]), abs=1e-5)
+
+
+def test_a_line_search_backs_away_from_a_blow_up():
+    module = true_module(data := rotations(), solver="dop853")
+    start = PiNet(2, 2, 5)
+    start.weight.data[:, :3] = 1.001 * module.network.weight.data
+    lbfgs = partial(torch.optim.LBFGS, lr=1000, line_search_fn="strong_wolfe")
+    before = (module := prepared(data, start, optimizer=lbfgs, scheduler=None, solver="rk4")).whole_loss()
+    fit(module, data, 1)
+    assert module.whole_loss() < 0.1 * before
 
 
 def test_constants_train_with_the_network():

@@ -19,7 +19,7 @@ from polyode.datasets import Dataset
 from polyode.errors import InputError
 from polyode.inference.samples import Samples, ScaledRows
 from polyode.io.migrations import FORMAT
-from polyode.lightning.blow_ups import RejectBlowUps
+from polyode.lightning.blow_ups import BLOW_UP, RejectBlowUps
 from polyode.lightning.data import Batch, count, dataset_of
 from polyode.lightning.migrations import migrate_training
 from polyode.lightning.objectives import SegmentLoss, WindowLoss
@@ -135,9 +135,16 @@ class NeuralODE(LightningModule):
         loss = self.loss_on(batch["examples"]) * batch["share"]
         self.loss, self.since_control = float(self.trainer.strategy.reduce(loss.detach())), self.since_control + 1
         self.log("train/loss", self.loss, prog_bar=True, batch_size=batch["size"])
+        if self.line_search and not self.loss < BLOW_UP:  # it backs away from a high plateau, and is lost at NaN
+            nothing = torch.cat([weight.flatten()[:0] for weight in self.parameters()]).sum()  # with zero gradients
+            return nothing + BLOW_UP / self.loss_unit
         if self.trainer.world_size > 1:  # the same value in every process, or their line searches would part
             loss = loss - loss.detach() + self.loss
         return loss / self.loss_unit
+
+    @property
+    def line_search(self) -> bool:
+        return isinstance(self.trainer.optimizers[0], torch.optim.LBFGS)
 
     def validation_step(self, batch: dict[str, Any], index: int) -> None:
         loss = (self.loss_on(batch["examples"]) * batch["share"]).nan_to_num(math.inf, math.inf)
@@ -163,8 +170,7 @@ class NeuralODE(LightningModule):
                 if not (math.isfinite(loss := self.whole_loss()) and self.control(loss)):
                     break
             # L-BFGS ignores any curvature under a fixed size, so it is given the loss as a multiple of its first.
-            scaled = isinstance(self.trainer.optimizers[0], torch.optim.LBFGS) and 0 < loss < math.inf
-            self.loss_unit = loss if scaled else 1.0
+            self.loss_unit = loss if self.line_search and 0 < loss < BLOW_UP else 1.0
         elif self.since_control >= max(CONTROL_EVERY, self.trainer.num_training_batches) and math.isfinite(self.loss):
             self.control(self.loss)
 
