@@ -52,6 +52,29 @@ def absorption():
     return equations(["c", "gut"], terms, ["c/(K + c)"], hidden=1, known_starts={"gut": "dose"}, **fields)
 
 
+def dosed(**fields):
+    """One compartment that starts at A0 at time -1, takes doses, and is seen by a sensor that saturates."""
+    names = ["a", "amt", "Wt", "t", "k", "V", "F", "A0"]
+    fields = {
+        "inputs": ("amt", "Wt"),
+        "interpolation": ("hold", "hold"),
+        "constants": {"k": 0.5, "V": 2.0, "F": 0.8, "A0": 3.0},
+        "observations": {"c": parse("min(a/(V*Wt), 50)", names)},
+        "doses": {"a": parse("F*amt", names)},
+        "formulas": {("a", (1, 0, 0)): parse("-k", names)},
+        "written": ("a' = -k*a", "c = min(a/(V*Wt), 50)"),
+    } | fields
+    return equations("a", {("a", (1, 0, 0)): -0.5}, hidden=1, known_starts={"a": "A0*Wt"}, start_time=-1.0, **fields)
+
+
+def dosed_runs():
+    """As a fit of two runs with their own k leaves it."""
+    own = {"own": np.array([[0.25], [1.0]]), "own_stds": np.array([[0.01], [0.1]]), "between": {"k": 0.7}}
+    starts = {"starts": np.full((2, 1), 3.0), "start_stds": np.zeros((2, 1)), "ends": np.ones((2, 1))}
+    scores = {"log_likelihood": -3.0, "log_evidence": -9.0, "digest": "ab", "covariance": 1e-6 * np.eye(6)}
+    return dosed(varying=("k",), factors=("k",), labels=("A", "B"), **own, **starts, **scores)
+
+
 def odd():
     """A ring of states with awkward names."""
     unit = [tuple(row) for row in np.eye(len(ODD_NAMES) + 1, dtype=int).tolist()]

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from polyode.errors import DoubtWarning, ReadingWarning
-    from polyode.estimator import PolyODE, load
+    from polyode.estimator import PolyODE, compare, load
     from polyode.models.prior import Prior
 
-__all__ = ["DoubtWarning", "PolyODE", "Prior", "ReadingWarning", "load"]
+__all__ = ["DoubtWarning", "PolyODE", "Prior", "ReadingWarning", "compare", "load"]
 
 # Imported on first use, so that the command's help does not wait for SciPy and SymPy.
 _HOMES = {
@@ -16,6 +16,7 @@ _HOMES = {
     "PolyODE": "estimator",
     "Prior": "models.prior",
     "ReadingWarning": "errors",
+    "compare": "estimator",
     "load": "estimator",
 }
 

@@ -13,6 +13,7 @@ from polyode.models.model import Model
 from polyode.models.prior import Prior
 from polyode.models.transitions import Map, Transition
 from polyode.models.units import Units
+from polyode.models.variables import is_fitted
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,12 @@ class Dataset:
         """For a network: the known terms, the variables that it takes, and the equations that it completes."""
         data = self.runs()[0]
         model, incomplete, count = given_model(data, features, 1, Prior.of(prior))
+        if model.observations:
+            raise InputError("A network is trained on the states themselves. Observations need optimizer=gauss_newton.")
+        if any(is_fitted(model, start) for start in model.start_formulas.values()):
+            raise InputError(
+                "A network's training fits no start. A start with a constant needs optimizer=gauss_newton."
+            )
         if model.hidden:
             raise InputError("Unmeasured states need objective=latent, optimizer=gauss_newton and model=pinet.")
         if not incomplete.any():

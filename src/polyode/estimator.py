@@ -33,6 +33,7 @@ from polyode.results.forecast import Forecast, forecast
 from polyode.results.records import as_record
 from polyode.results.review import review
 from polyode.results.starts import Simulator
+from polyode.symbolic.evaluation import with_sympy_extremes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -201,6 +202,19 @@ class PolyODE:
         return self.equations_.evidence
 
     @property
+    def log_likelihood(self) -> float | None:
+        """At the fitted constants, in the data's units, with the states and what varies integrated out.
+
+        None for data so large that they were fitted in parts, and for the objective "segments".
+        """
+        return self.equations_.log_likelihood
+
+    @property
+    def log_evidence(self) -> float | None:
+        """As `log_likelihood`, with the constants integrated out too. `compare` turns it into odds."""
+        return self.equations_.log_evidence
+
+    @property
     def simulation_error(self) -> float:
         """On the training data: RMSE over each state's standard deviation, averaged."""
         known = getattr(self.model_, "simulation_error", None)
@@ -242,7 +256,7 @@ class PolyODE:
 
     def sympy(self) -> dict[str, Expr]:
         """Each state's right-hand side, by its name."""
-        return self.equations_.sympy()
+        return {state: with_sympy_extremes(rate) for state, rate in self.equations_.sympy().items()}
 
     def coefficients(self) -> np.ndarray:
         """(state, term), with the terms of `get_feature_names`."""
@@ -258,10 +272,23 @@ class PolyODE:
         return tables.summary(self.equations_)
 
     def constants(self) -> DataFrame:
-        """A row for each constant of a given model, or for each reaction."""
+        """A row for each constant of a given model, or for each reaction.
+
+        `between` is the standard deviation among runs: of the log, if the constant's sign is known.
+        """
         from polyode.results import tables
 
         return tables.constants(self.equations_)
+
+    def runs(self) -> DataFrame:
+        """A row for each run: its own constants and its start, each with its 95% interval.
+
+        The columns are `run`, then `k`, `k_low` and `k_high` for a constant k, and `x_start`, `x_start_low` and
+        `x_start_high` for a state x.
+        """
+        from polyode.results import tables
+
+        return tables.runs(self.equations_)
 
     def alternatives(self) -> Ladder:
         """The best model of each size, and close rivals, this one included. The first call fits them."""
@@ -285,16 +312,20 @@ class PolyODE:
         return model.rates(by_name(x, list(model.states)), by_name(u, list(model.inputs)), t)
 
     def simulate(self, x0: Any, t: Any, u: Any = None) -> np.ndarray:
-        """An array (time, state), or (start, time, state). After a blow-up, which warns, it is NaN.
+        """The states, then any observations: (time, output), or (start, time, output).
+
+        Constants that differ between runs have the population's values. After a blow-up, which warns, it is NaN.
 
         Parameters
         ----------
         x0 : array
-            The state at `t[0]`, or rows of such starts.
+            Every state at `t[0]`, before any dose there, or rows of such starts. It may leave out the hidden states or
+            those with a declared start, or be None. What is left out starts as declared, or else as in the first run,
+            and the start is then at `start_time` if the model has one.
         t : array
             The times, in order.
         u : array or function of time
-            The inputs: samples at the times `t`, constants, or a function.
+            The inputs: samples at the times `t`, constants, or a function. A dose is NaN where there is none.
         """
         return self.model_.simulate(x0, t, u)
 
@@ -327,6 +358,8 @@ class PolyODE:
     def evaluate(self, x: Any = None, t: Any = None, u: Any = None, *, replicates: bool = False) -> scoring.Score:
         """As `score`, with `.r2`, the simulation `.error`, and the `.window_error` over short windows.
 
+        With process noise, `.one_step_error` is that of predicting each row from those before it.
+
         Parameters
         ----------
         x, t, u
@@ -335,7 +368,7 @@ class PolyODE:
             As for `fit`.
         """
         record = self._record(x, t, u, replicates)
-        return self._result.score if x is None else scoring.score(self.model_, record)
+        return self._result.score if x is None else scoring.score(self.model_, record, new=True)
 
     def plot(
         self, x: Any = None, t: Any = None, u: Any = None, *, replicates: bool = False, until: float | None = None
@@ -354,10 +387,7 @@ class PolyODE:
         from polyode.figures.fit import fit_figure
 
         model, data = self.model_, self._record(x, t, u, replicates)
-        score = self.evaluate() if x is None else scoring.score(model, data)
-        if x is not None and isinstance(model, Equations):  # its last states and outliers are another record's
-            ends = score.runs[0].simulated[-1:]
-            model = replace(model, noise=None, ends=ends if len(data) == 1 else None, covariance=None)
+        score = self.evaluate() if x is None else scoring.score(model, data, new=True)
         return fit_figure(model, data, score, until=until)
 
     def save(self, path: str | os.PathLike) -> None:
@@ -452,6 +482,23 @@ class Ladder(list[PolyODE]):
 
     def _repr_html_(self) -> str:
         return self.table().to_html(float_format="{:.3g}".format)
+
+
+def compare(models: Mapping[str, PolyODE]) -> DataFrame:
+    """Weighs models of the same data by their evidence: a row for each, by its name, with the best first.
+
+    `odds` and `log_odds` are against the best, and `probability` is among these models, if they began as equals.
+
+    Parameters
+    ----------
+    models : dict
+        Fitted or loaded models, by name.
+    """
+    from polyode.results import tables
+
+    if not (isinstance(models, Mapping) and models and all(isinstance(m, PolyODE) for m in models.values())):
+        raise InputError('compare takes fitted models by name, as in compare({"one": a, "two": b}).')
+    return tables.comparison({name: model.equations_ for name, model in models.items()})
 
 
 def load(path: str | os.PathLike, network: Any = None) -> PolyODE:

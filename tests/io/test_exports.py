@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from models import ODD_NAMES, absorption, equations, odd, pendulum, predation, robertson
+from models import ODD_NAMES, absorption, dosed, equations, odd, pendulum, predation, robertson
 from scipy.integrate import solve_ivp
 
 from polyode.errors import InputError
@@ -16,7 +16,7 @@ from polyode.models.transitions import Map
 
 T = np.linspace(0, 3, 16)
 FEATURES = ["cos(2*pi*t)", "1/(1 + end^2)", "sqrt(abs(pi) + 1)", "log(2 + end^2)*sign(end + 9)", "cot(1 + atan(in)/9)"]
-FEATURES += ["2^-end", "abs(in)^2.5", "-(1 + end^2)^(-1/3)*exp(1)"]
+FEATURES += ["2^-end", "abs(in)^2.5", "-(1 + end^2)^(-1/3)*exp(1)", "max(end, 0.3, in/2)", "min(1, pi)"]
 
 
 def awkward():
@@ -134,7 +134,7 @@ def test_latex_compiles_and_fits_the_page(tmp_path):
     powers = [(i, j) for i in range(5) for j in range(5 - i)]
     models = [make() for make in MODELS] + [predation(*pair) for pair in zip(names[::2], names[1::2])]
     models += [equations(["prey", "predator"], {("prey", power): -1.2345e-7 for power in powers})]
-    models += [predation("CO₂", transition=Map())]
+    models += [predation("CO₂", transition=Map()), dosed(), dosed(written=())]
     body = "".join(f"\\[{export(model, 'latex')}\\]\n\n" for model in models)
     document = f"\\documentclass{{article}}\\usepackage{{amsmath}}\\begin{{document}}\n{body}\\end{{document}}"
     (tmp_path / "all.tex").write_text(document, encoding="utf-8")
@@ -148,6 +148,65 @@ def test_odd_names_appear_only_in_comments(format):
     lines = export(odd(), format).splitlines()
     for name in ODD_NAMES[2:]:
         assert [line.lstrip()[0] in "#%" for line in lines if name in line] == [True]
+
+
+REGIMEN = np.c_[[10, np.nan, 5, np.nan], np.full(4, 1.5)]  # at the times 0 to 3
+# Each script starts at -1, jumps at each row, and prints the state and the observation there.
+FOLLOWERS = {
+    "julia": (
+        ["julia", "--startup-file=no", "--compile=min", "-e"],
+        """include("m.jl"); x = initial([NaN, 1.5], -1.0); r = [0.0]
+        for u in {rows}
+            rhs!(r, x, u, 0.0); global x = x .* exp.(r ./ x) + jumps(u, 0.0); println(x[1], " ", observed(x, u, 0.0)[1])
+        end""",
+    ),
+    "matlab": (
+        ["octave", "--no-gui", "--norc", "--no-history", "--quiet", "--eval"],
+        """[~, ~, x] = m(-1, 0, [NaN, 1.5]);
+        for u = reshape({rows}, 2, [])
+            [r, ~, ~, jump] = m(0, x, u); x = x*exp(r/x) + jump; [~, y] = m(0, x, u); printf('%.17g ', x, y);
+        end""",
+    ),
+}
+
+
+@pytest.mark.parametrize("format", ["python", "torch", "julia", "matlab"])
+def test_starts_doses_and_observations(format, tmp_path):
+    """The model is linear, so its rate gives each step exactly."""
+    path, found = tmp_path / {"julia": "m.jl", "matlab": "m.m"}.get(format, "m.py"), []
+    export(dosed(), format, path)
+    if format in FOLLOWERS:
+        command, script = FOLLOWERS[format]
+        if not shutil.which(command[0]):
+            pytest.skip(f"{command[0]} is not installed")
+        script = script.format(rows=json.dumps(REGIMEN.tolist()))
+        found = subprocess.run(
+            [*command, script], cwd=tmp_path, capture_output=True, text=True, check=True
+        ).stdout.split()
+    else:
+        made = runpy.run_path(path)
+        if format == "torch":
+            names = {"rhs": "forward", "initial": "initial", "jumps": "jumps", "observed": "observed"}
+            made |= {k: lambda *a, name=name: getattr(made["Field"](a[-1]), name)(*a[:-1]) for k, name in names.items()}
+        x = made["initial"](-1.0, [np.nan, 1.5])
+        for u in REGIMEN.tolist():
+            x = x * np.e ** (made["rhs"](0.0, x, u) / x) + made["jumps"](0.0, u)
+            found += [*x.tolist(), *made["observed"](0.0, x, u).tolist()]
+    expected = dosed().simulate(None, np.arange(4.0), REGIMEN)
+    np.testing.assert_allclose(np.array(found, dtype=float).reshape(-1, 2), expected, rtol=1e-9)
+
+
+def test_sbml_has_starts_and_observations_and_refuses_doses():
+    roadrunner = pytest.importorskip("roadrunner")
+    with pytest.raises(InputError, match="times of the doses"):
+        export(dosed(), "sbml")
+    model = dosed(doses={})
+    simulator = roadrunner.RoadRunner(export(model, "sbml"))
+    simulator["init(Wt)"] = 1.5
+    simulator.resetAll()
+    np.testing.assert_allclose(
+        simulator.simulate(0, T[-1], len(T), ["a", "c"]), model.simulate(None, T - 1, [0, 1.5]), rtol=1e-4
+    )
 
 
 def test_errors_give_the_fix(monkeypatch, tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from models import absorption, odd, pendulum, predation
+from models import absorption, dosed_runs, odd, pendulum, predation
 
 from polyode.errors import InputError
 from polyode.io import storage
@@ -14,6 +14,7 @@ from polyode.results import tables, text
 from polyode.results.equations import Doubt, Noise
 
 STORED = Path(__file__).with_name("format_1.json")
+DOSED = storage.to_text(dosed_runs())
 
 
 def complete():
@@ -44,7 +45,7 @@ def assert_same(a, b):
             np.testing.assert_equal(first, second, field.name)
 
 
-@pytest.mark.parametrize("model", [predation(), pendulum(), odd(), complete()])
+@pytest.mark.parametrize("model", [predation(), pendulum(), odd(), complete(), dosed_runs()])
 def test_round_trip_in_strict_json(model, tmp_path):
     storage.save(model, tmp_path / "equations.json")
     json.loads((tmp_path / "equations.json").read_bytes(), parse_constant=pytest.fail)
@@ -93,9 +94,9 @@ VALUES = st.recursive(
 
 
 @settings(derandomize=True, max_examples=400, deadline=None, database=None)
-@given(st.lists(st.integers(0, 99), min_size=1, max_size=4), VALUES)
-def test_any_damage_gives_a_usable_model_or_a_clear_error(tmp_path_factory, route, value):
-    document = node = json.loads(STORED.read_text())
+@given(st.lists(st.integers(0, 99), min_size=1, max_size=4), VALUES, st.booleans())
+def test_any_damage_gives_a_usable_model_or_a_clear_error(tmp_path_factory, route, value, old):
+    document = node = json.loads(STORED.read_text() if old else DOSED)
     for step in route:
         if isinstance(node, dict | list) and node:
             parent, key = node, list(node)[step % len(node)] if isinstance(node, dict) else step % len(node)

@@ -46,6 +46,7 @@ def test_constants_come_with_intervals():
     assert text.lines(model) == [
         "dc/dt = 1.5 gut - 0.4 (c/(K + c))",
         "dgut/dt = -1.5 gut",
+        "At the start: gut = dose",
         "ka = 1.5 (95%: 1.3 to 1.7)",
         "K = 2.0 (not identified)",
     ]

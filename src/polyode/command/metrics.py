@@ -14,7 +14,7 @@ from polyode.datasets import Dataset
 from polyode.figures.experiments.regions import Region, field_error
 from polyode.results import text
 from polyode.results.equations import Equations
-from polyode.results.scoring import Run, Score, score
+from polyode.results.scoring import Run, Score, aligned, score
 from polyode.results.starts import follow
 
 FLOAT_DIGITS = 16  # all that float64 has
@@ -25,16 +25,20 @@ def measure(dataset: Dataset, outcome: Outcome) -> dict[str, Any]:
     model, metrics = outcome.model, dict[str, Any]()
     if isinstance(model, Equations):
         metrics |= {"equations": text.lines(model), "terms": model.size, "doubts": [d.kind for d in model.doubts]}
+        scores = {"log_likelihood": model.log_likelihood, "log_evidence": model.log_evidence}
+        metrics |= {name: value for name, value in scores.items() if value is not None}
     elif model.known.size:
         metrics["known_terms"] = text.lines(model.known)
     if outcome.score is not None:
         metrics |= {"r2": outcome.score.r2, "simulation_error": outcome.score.error}
         metrics["window_error"] = outcome.score.window_error
+        if outcome.score.one_step_error is not None:
+            metrics["one_step_error"] = outcome.score.one_step_error
         if dataset.tail is not None:
             metrics["validation_error"] = forecast_error(outcome.score, dataset.train, dataset.tail)
         for name, data in {"validation_error": dataset.held_out, "test_error": dataset.test}.items():
             if data is not None:
-                metrics[name] = score(model, data).error
+                metrics[name] = score(model, data, new=True).error
     if (system := dataset.system) and (truth := system.terms()) and isinstance(model, Equations) and not model.hidden:
         found = model.numbered_terms(len(system.names))
         metrics |= {"exact_terms": found.keys() == truth.keys(), "correct_digits": correct_digits(found, truth)}
@@ -53,15 +57,15 @@ def to_minimise(metrics: Mapping[str, Any]) -> float:
 
 def forecast_error(fitted: Score, head: Trajectories, tail: Trajectories) -> float:
     """Of a forecast from the end of the training data. Nothing is fitted to the tail."""
-    ends, runs = getattr(fitted.model, "ends", None), []
+    ends, runs, tail = getattr(fitted.model, "ends", None), [], aligned(fitted.model, tail)
     for run in fitted.runs:
         i = run.index
         last = run.simulated[-1] if ends is None else ends[i]
         if not np.isfinite(last).all():
             return math.inf
         record = replace(run.record, times=tail.times[i], values=tail.values[i])
-        ahead = follow(fitted.model, last[None], replace(record, times=np.r_[head.times[i][-1], record.times]))
-        runs.append(Run(i, record, ahead[0, 1:]))
+        ahead = follow(run.model, last[None], replace(record, times=np.r_[head.times[i][-1], record.times]))
+        runs.append(Run(i, record, ahead[0, 1:], run.model))
     return Score(fitted.model, tuple(runs)).error
 
 

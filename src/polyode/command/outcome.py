@@ -20,6 +20,7 @@ SCORES = {
     "r2": "R²",
     "simulation_error": "simulation error",
     "window_error": "over short windows",
+    "one_step_error": "one step ahead",
     "validation_error": "validation error",
     "test_error": "test error",
     "field_error": "field error",
@@ -52,6 +53,7 @@ def show(terminal: Terminal, outcome: Outcome, metrics: Mapping[str, Any], score
         terminal.paragraph(text.lines(outcome.model), "bold")
         if 0 < outcome.model.size <= MAX_TABLE and not (outcome.model.constants or outcome.model.reactions):
             terminal.table(term_rows(outcome.model))
+        terminal.paragraph(outcome.model.findings)
         terminal.paragraph((f"Doubt: {doubt.message}" for doubt in outcome.model.doubts), "yellow")
     elif (known := outcome.model.known).size:
         rows = outcome.model.field.rows

@@ -73,7 +73,7 @@ class Report:
         models, data = self.side_by_side(model), dataset.train
         figures = overview(model, data, outcome.score, **self._fit_options(model))
         if dataset.test is not None:
-            figures["test"] = fit_figure(model, dataset.test, until=-np.inf)
+            figures["test"] = fit_figure(model, dataset.test, score(model, dataset.test, new=True), until=-np.inf)
         if options.until is not None and len(models) > 1 and not (model.inputs or model.hidden):
             start = outcome.score.runs[0].simulated[0] if dataset.system is None else dataset.system.starts[0]
             figures["forecast"] = comparisons.forecasts(models, data, np.array(start), options.until)

@@ -92,6 +92,8 @@ def conflicts(settings: Settings) -> Iterator[str]:
 
     if settings.discrete and "sbml" in settings.exports:
         yield "SBML has no discrete maps. Export another format."
+    if settings.prior.doses and "sbml" in settings.exports:
+        yield "SBML would need the times of the doses, which are data and no part of the model. Export another format."
     if "sbml" in settings.exports and find_spec("libsbml") is None:
         yield "Exporting SBML needs python-libsbml: pip install 'polyode[sbml]'."
     if model.kind != "pinet" and of_terms:

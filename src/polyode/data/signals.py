@@ -71,10 +71,13 @@ def _curve(times: np.ndarray, values: np.ndarray, rule: str) -> Callable[[np.nda
     return lambda t: spline(np.clip(t, times[0], times[-1]))
 
 
-def as_signal(u: Any, t: Float[np.ndarray, " time"], interpolation: str | Sequence[str] = "auto") -> Signal:
+def as_signal(
+    u: Any, t: Float[np.ndarray, " time"], interpolation: str | Sequence[str] = "auto", optional: Sequence[bool] = ()
+) -> Signal:
     """Inputs from samples at the times `t`, from constants, or from a function of time.
 
     `interpolation` is one rule, or one for each input, which then settles how many inputs there are.
+    An `optional` input may be blank throughout.
     """
     if isinstance(u, Signal):
         return u
@@ -82,7 +85,7 @@ def as_signal(u: Any, t: Float[np.ndarray, " time"], interpolation: str | Sequen
     values = input_samples(u, t, None if isinstance(interpolation, str) else len(interpolation))
     order = np.argsort(t, kind="stable")
     functions = [u if callable(u) else None]
-    return signals_of(t[order], values[order], np.array([0, len(t)]), interpolation, functions)[0]
+    return signals_of(t[order], values[order], np.array([0, len(t)]), interpolation, functions, optional or False)[0]
 
 
 def input_samples(u: Any, t: Float[np.ndarray, " time"], count: int | None) -> Float[np.ndarray, "time input"]:

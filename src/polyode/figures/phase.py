@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from polyode.data.trajectories import Trajectories
-from polyode.figures.fit import shown_runs, smooth
-from polyode.figures.style import legend, limits, new_figure, plain, points
+from polyode.figures.fit import runs_note, shown_runs, smooth
+from polyode.figures.style import label, legend, limits, new_figure, note, points
 from polyode.results.equations import Equations
 from polyode.results.scoring import Run, Score
 from polyode.results.starts import Simulator
@@ -30,7 +30,9 @@ def phase_figure(model: Simulator, data: Trajectories, score: Score) -> Figure:
         for axis, state in zip("xy", pair):
             curves = np.concatenate([curve[:, state] for _, curve, _ in runs])
             measured = np.concatenate([values[:, state] for values, *_ in runs if state < values.shape[1]] or [curves])
-            axes.set(**{f"{axis}lim": limits(measured, curves), f"{axis}label": plain(names[state])})
+            axes.set(**{f"{axis}lim": limits(measured, curves)})
+            label(axes, axis, names[state])
+    note(grid.flat[len(pairs) // 2], runs_note(score, data))
     if isinstance(model, Equations) and len(model.states) == 2 and _autonomous(model):
         _arrows(grid[0, 0], model)
     legend(figure, key)
@@ -39,10 +41,11 @@ def phase_figure(model: Simulator, data: Trajectories, score: Score) -> Figure:
 
 def _series(model: Simulator, run: Run) -> tuple[np.ndarray, np.ndarray]:
     """The measured points and the simulated curve."""
-    record, (t, curve) = run.record, smooth(model, run)
+    record, (t, curve) = run.record, smooth(run)
+    values = record.values[:, : len(model.states) - model.hidden]
     if len(model.states) > 1:
-        return record.values, curve
-    return _slopes(record.times, record.values[:, 0], 1 + record.autocorrelation_time // 4), _slopes(t, curve[:, 0], 1)
+        return values, curve
+    return _slopes(record.times, values[:, 0], 1 + record.autocorrelation_time // 4), _slopes(t, curve[:, 0], 1)
 
 
 def _slopes(t: np.ndarray, x: np.ndarray, lag: int) -> np.ndarray:
@@ -53,7 +56,7 @@ def _slopes(t: np.ndarray, x: np.ndarray, lag: int) -> np.ndarray:
 
 def _autonomous(equations: Equations) -> bool:
     timed = any(symbol.name == equations.time for feature in equations.features for symbol in feature.free_symbols)
-    return not equations.inputs and not timed
+    return not (equations.inputs or timed or equations.differing)
 
 
 def _arrows(axes: Axes, equations: Equations) -> None:

@@ -1,6 +1,7 @@
 """The look that all figures share. Neither pyplot nor matplotlib's global settings are touched."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from polyode.data.trajectories import Trajectories
 
@@ -17,6 +19,7 @@ GREY = "#666666"
 DPI = 130
 MAX_POINTS = 3000  # in one series; more only blot the page
 MAX_PANELS = 6
+LETTERS = 15  # in an inch, at the smaller size of a label
 # In inches. Fixed margins halve the time that matplotlib's layout engines take to draw a figure.
 LEFT, RIGHT, TOP, BOTTOM = 0.85, 0.2, 0.5, 0.55
 
@@ -57,13 +60,41 @@ def time_panels(names: tuple[str, ...], data: Trajectories) -> tuple[Figure, np.
     shown = names[:MAX_PANELS]
     figure, grid = new_figure(len(shown), size=(7.0, TOP + BOTTOM + max(2.6, 1.5 * len(shown))), sharex=True)
     for axes, name in zip(grid.flat, shown):
-        axes.set_ylabel(plain(name))
-    rest = f"    (the first {len(shown)} of {len(names)} states)" if len(shown) < len(names) else ""
-    axes.set_xlabel(plain(data.time_name + (f" ({data.time_unit})" if data.time_unit else "") + rest))
+        label(axes, "y", name)
+    label(axes, "x", data.time_name + (f" ({data.time_unit})" if data.time_unit else ""))
+    note(axes, f"the first {len(shown)} of {len(names)} states" * (len(shown) < len(names)))
     t = np.unique(data.times[0])
     if t[0] >= 0 and np.median(t) < t[-1] / 30:
         axes.set_xscale("log", nonpositive="mask")
     return figure, grid[:, 0]
+
+
+def label(axes: Axes, axis: str, name: str) -> None:
+    """A long name is set smaller and on two lines, and then cut short, so that it keeps to its own axis."""
+    inches = (axes.bbox.width if axis == "x" else axes.bbox.height) / DPI
+    room = int(LETTERS * inches)
+    if len(name) > 0.8 * room:
+        name = "\n".join(textwrap.wrap(name, room, max_lines=2, placeholder="…"))
+    getattr(axes, f"set_{axis}label")(plain(name), fontsize=8 if len(name) > 0.8 * room else 10)
+
+
+def note(axes: Axes, *notes: str) -> None:
+    """Says what the figure leaves out, after the name of the horizontal axis."""
+    if text := "; ".join(filter(None, notes)):
+        axes.set_xlabel(f"{axes.get_xlabel()}    ({text})")
+
+
+def set_logarithmic(axes: Axes, data: np.ndarray, *curves: np.ndarray) -> None:
+    """The vertical axis, with the limits of `limits` and plain numbers."""
+    logs = [np.log(values[values > 0]) for values in (data, *curves)]
+    low, high = limits(*logs)
+    low = max(low, logs[0].min() - 0.3 * np.ptp(logs[0]) - 0.1)  # a curve that starts at zero has no lowest point
+    axes.set_yscale("log", nonpositive="clip")
+    axes.set_ylim(np.exp(low), np.exp(high))
+    steps = (1, 2, 5) if high - low < np.log(300) else (1,)
+    axes.yaxis.set_major_locator(LogLocator(subs=steps) if high - low > np.log(8) else MaxNLocator(5))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.yaxis.set_minor_formatter(NullFormatter())
 
 
 def plain(text: str) -> str:
@@ -77,8 +108,8 @@ def points(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str, **options: Any
     if len(measured) > MAX_POINTS:  # at random, since a stride may beat against an oscillation
         measured = np.random.default_rng(0).choice(measured, MAX_POINTS, replace=False)
     size = float(np.clip(40 / np.sqrt(len(measured) + 1), 1.5, 4.5))
-    style = {"markersize": size, "markeredgewidth": 0.6, "alpha": 0.15 + size / 7, **options}
-    return axes.plot(x[measured], y[measured], "o", color=colour, **style)[0]
+    style = {"marker": "o", "markersize": size, "markeredgewidth": 0.6, "alpha": 0.15 + size / 7, **options}
+    return axes.plot(x[measured], y[measured], linestyle="none", color=colour, **style)[0]
 
 
 def limits(data: np.ndarray, *curves: np.ndarray) -> tuple[float, float]:
@@ -94,8 +125,8 @@ def limits(data: np.ndarray, *curves: np.ndarray) -> tuple[float, float]:
 
 def legend(figure: Figure, entries: Mapping[str, Artist]) -> None:
     """Above the panels, where it hides nothing."""
-    labels = [plain(label if len(label) <= 22 else label[:21] + "…") for label in entries]
-    crowded = sum(len(label) + 6 for label in labels) > 14.5 * figure.get_figwidth()
+    labels = [plain(name if len(name) <= 22 else f"{name[:11]}…{name[-10:]}") for name in entries]
+    crowded = sum(len(name) + 6 for name in labels) > 14.5 * figure.get_figwidth()
     figure.legend(
         entries.values(), labels, loc="upper center", ncols=-(-len(labels) // (1 + crowded)), frameon=False,
         fontsize=8, columnspacing=1.2, handlelength=1.8, handletextpad=0.5, borderaxespad=0.1, labelspacing=0.2,

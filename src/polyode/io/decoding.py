@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+import sympy
 
 from polyode.data.names import unknown
 from polyode.data.signals import INTERPOLATIONS
@@ -13,6 +14,8 @@ from polyode.errors import InputError
 from polyode.io.migrations import FORMAT, migrated
 from polyode.models.transitions import Transition
 from polyode.results.equations import Doubt, Equations, Noise
+from polyode.results.notation import LATEX
+from polyode.results.written import written_sides
 from polyode.symbolic import parse
 
 # The transitions that a file may name. One from an experiment is imported only for its own files.
@@ -26,6 +29,7 @@ MAX_POWER = 100
 MAX_ALTERNATIVES = 200
 MAX_VARIABLES = 5000
 MAX_COEFFICIENTS = 10**7
+SCORES = ("simulation_error", "log_likelihood", "log_evidence")
 NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, None: math.nan}  # JSON has no such numbers
 
 
@@ -54,7 +58,7 @@ def _decode(document: Any) -> Equations:
     if not set(interpolation) <= set(INTERPOLATIONS):
         raise InputError(f'"interpolation" may hold only {", ".join(INTERPOLATIONS)}')
     known_starts = {
-        _text(state): start if start in inputs else _number(start)
+        _text(state): _text(start) if isinstance(start, str) else _number(start)
         for state, start in _get(document, "known_starts", dict, {}).items()
     }
     reactions = _get(document, "reactions", dict, {})
@@ -65,10 +69,17 @@ def _decode(document: Any) -> Equations:
         "probability": coefficients.shape,
         "starts": (-1, -1),
         "ends": (-1, -1),
+    } | dict.fromkeys(("start_stds", "own", "own_stds"), (-1, -1))
+    arrays: dict[str, Any] = {
+        key: _array(document, key, shape) for key, shape in shapes.items() if document.get(key) is not None
     }
-    arrays = {key: _array(document, key, shape) for key, shape in shapes.items() if document.get(key) is not None}
-    span, error = document.get("span"), document.get("simulation_error")
-    return Equations(
+    span = document.get("span")
+    formulas = dict(
+        _decode_formula(each, states, exponents, constants) for each in _get(document, "formulas", list, [])
+    )
+    scores: dict[str, Any] = {key: _number(document[key], False) for key in SCORES if document.get(key) is not None}
+    lists: dict[str, Any] = {key: _texts(document, key) for key in ("varying", "separate", "factors", "written")}
+    equations = Equations(
         states, exponents, coefficients, inputs, interpolation, features, time,
         time_unit=_text(document.get("time_unit", "")),
         hidden=_get(document, "hidden", int, 0),
@@ -77,11 +88,7 @@ def _decode(document: Any) -> Equations:
         transition=decode_transition(_get(document, "transition", dict, {"kind": "flow"})),
         constants=constants,
         reactions={name: (rate, std) for name, (rate, std) in rates.items()},
-        covariance=arrays.get("covariance"),
         freedom=_number(document.get("freedom", "inf"), finite=False),
-        probability=arrays.get("probability"),
-        starts=arrays.get("starts"),
-        ends=arrays.get("ends"),
         noise=None if document.get("noise") is None else _decode_noise(_get(document, "noise", dict)),
         evidence=_number(document.get("evidence", 0), finite=False),
         doubts=tuple(
@@ -89,11 +96,33 @@ def _decode(document: Any) -> Equations:
             for doubt in _get(document, "doubts", list, [])
         ),
         span=None if span is None else tuple(map(_number, _array(document, "span", (2,)).tolist())),  # type: ignore[arg-type]
-        simulation_error=None if error is None else _number(error, finite=False),
         parameters=_get(document, "parameters", dict, {}),
         findings=_texts(document, "findings"),
-        bounds=arrays.get("bounds"),
+        observations=_expressions(document, "observations", [*states, *inputs, time, *constants]),
+        doses=_expressions(document, "doses", [*inputs, time, *constants]),
+        formulas=formulas,
+        between={name: _number(value, finite=False) for name, value in _get(document, "between", dict, {}).items()},
+        labels=tuple(_get({"label": label}, "label", str) for label in _get(document, "labels", list, [])),
+        ends_in_dose=_get(document, "ends_in_dose", bool, False),
+        digest=_text(document.get("digest", "")),
+        start_time=None if document.get("start_time") is None else _number(document["start_time"]),
+        **scores, **lists, **arrays,
     )  # fmt: skip
+    if any(start.has(*map(sympy.Symbol, states)) for start in equations.start_formulas.values()):
+        raise InputError('"known_starts" may not depend on states')
+    written_sides(equations, LATEX)  # refuses text that is no equation
+    return equations
+
+
+def _expressions(document: dict, key: str, names: list[str]) -> dict[str, sympy.Expr]:
+    return {_text(name): parse(_text(text), names) for name, text in _get(document, key, dict, {}).items()}
+
+
+def _decode_formula(entry: Any, states: tuple[str, ...], exponents: np.ndarray, constants: dict) -> tuple:
+    state, powers = _get(entry, "equation", str), _integers(_get(entry, "exponents", list), MAX_POWER)
+    if state not in states or len(powers) != exponents.shape[1]:
+        raise InputError('each of the "formulas" needs a state, and an exponent for each of the "variables"')
+    return (state, powers), parse(_get(entry, "formula", str), constants)
 
 
 def decode_transition(saved: dict) -> Transition:
@@ -130,7 +159,9 @@ def _decode_noise(noise: dict) -> Noise:
     persistence = None if noise.get("correlation_time") is None else _array(noise, "correlation_time", level.shape)
     growing = None if noise.get("process_growth") is None else _array(noise, "process_growth", sizes[2].shape)
     step = None if noise.get("step") is None else _number(noise["step"])
-    return Noise(*sizes, np.array(outliers, dtype=int).reshape(len(outliers), 3), persistence, step, growing)
+    if len(kinds := _texts(noise, "kinds")) not in (0, len(level)):
+        raise InputError('"kinds" has the wrong shape')
+    return Noise(*sizes, np.array(outliers, dtype=int).reshape(len(outliers), 3), persistence, step, growing, kinds)
 
 
 def _get(document: Any, key: str, kind: type, default: Any = None) -> Any:

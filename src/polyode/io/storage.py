@@ -19,8 +19,10 @@ from polyode.symbolic import unparse
 FILE_NAME = "equations.json"
 AS_THEY_ARE = (
     "inputs", "interpolation", "time", "time_unit", "hidden", "rate_of", "known_starts", "constants",
-    "reactions", "span", "freedom", "evidence", "simulation_error", "parameters", "findings",
+    "reactions", "span", "freedom", "evidence", "simulation_error", "parameters", "findings", "start_time", "varying",
+    "separate", "between", "factors", "labels", "log_likelihood", "log_evidence", "ends_in_dose", "digest",
 )  # fmt: skip
+ARRAYS = ("probability", "bounds", "covariance", "starts", "start_stds", "ends", "own", "own_stds")
 MAX_BYTES = 2**29  # far above the file of a forty-state model with its ladder
 
 
@@ -86,12 +88,19 @@ def _encode(equations: Equations) -> dict[str, Any]:
             {"equation": equations.states[i], "term": names[j], "exponents": equations.exponents[j], "coefficient": c}
             for (i, j), c in zip(np.argwhere(equations.coefficients), equations.terms().values())
         ],
+        "written": [" ".join(text.splitlines()).replace("\t", " ") for text in equations.written],
+        "observations": {name: unparse(side) for name, side in equations.observations.items()},
+        "doses": {state: unparse(amount) for state, amount in equations.doses.items()},
+        "formulas": [
+            {"equation": state, "exponents": exponents, "formula": unparse(formula)}
+            for (state, exponents), formula in equations.formulas.items()
+        ],
         **{key: getattr(equations, key) for key in AS_THEY_ARE},
         "transition": {"kind": equations.transition.kind, **vars(equations.transition)},
         "doubts": [vars(doubt) for doubt in equations.doubts],
         "noise": equations.noise and vars(equations.noise),
         "monomials": equations.exponents,
-        **{key: getattr(equations, key) for key in ("probability", "bounds", "covariance", "starts", "ends")},
+        **{key: getattr(equations, key) for key in ARRAYS},
     }
 
 

@@ -128,7 +128,7 @@ class PolynomialODE(LightningModule):
 
     def validation_step(self, batch: Any, index: int) -> None:
         if self.state.loss != self.validated[0] and self.validation and (model := self.current()):
-            self.validated = self.state.loss, score(model, self.validation).error ** 2
+            self.validated = self.state.loss, score(model, self.validation, new=True).error ** 2
         self.log("val/loss", min(LARGEST, self.validated[1]), prog_bar=True, batch_size=1)
 
     def on_train_end(self) -> None:

@@ -1,4 +1,4 @@
-"""What happens to a run at one instant: its start, and its doses."""
+"""What happens to a run at one instant: its start, its doses, and its observations."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +11,8 @@ from polyode.data.names import listing, quote
 from polyode.data.signals import Signal
 from polyode.errors import InputError
 from polyode.symbolic import evaluator
+
+Constants = Mapping[str, Float[np.ndarray, "start 1"]] | None  # each start's own, in place of the model's
 
 
 def known_start(model: Any, time: float, signal: Signal | None) -> Float[np.ndarray, " state"]:
@@ -41,15 +43,35 @@ def dose_times(model: Any, signal: Signal | None) -> Float[np.ndarray, " dose"]:
     return signal.times[np.any(rows, axis=0)] if signal and rows else np.zeros(0)
 
 
-def jumps(model: Any, signal: Signal | None) -> tuple[Float[np.ndarray, " dose"], Float[np.ndarray, "dose state"]]:
+def jumps(
+    model: Any, signal: Signal | None, constants: Constants = None
+) -> tuple[Float[np.ndarray, " dose"], Float[np.ndarray, "*start dose state"]]:
     """The times of the doses, and what each adds to the states."""
     times = dose_times(model, signal)
-    amounts, named = np.zeros((len(times), len(model.states))), _named(model, times, signal)
+    named = _named(model, times, signal) | dict(constants or {})
+    amounts = np.zeros((*np.broadcast_shapes(*{np.shape(value) for value in named.values()}), len(model.states)))
     for state, rows in dose_rows(model, signal).items():
         assert signal is not None
         given = np.isin(times, signal.times[rows])
-        amounts[:, model.states.index(state)] = np.where(given, _values(model.doses[state], named), 0.0)
+        amounts[..., model.states.index(state)] = np.where(given, _values(model.doses[state], named), 0.0)
     return times, amounts
+
+
+def dose_at(model: Any, time: float, signal: Signal | None, constants: Constants = None) -> np.ndarray:
+    """What is added to the states at that very time: (state,), or (start, state) with `constants`."""
+    times, amounts = jumps(model, signal, constants)
+    return amounts[..., times == time, :].sum(axis=-2)
+
+
+def with_observations(
+    model: Any, x: Float[np.ndarray, "*start time state"], t: np.ndarray, u: Signal | None, constants: Constants = None
+) -> Float[np.ndarray, "*start time output"]:
+    """The states, then what is observed of them."""
+    if not getattr(model, "observations", None):
+        return x
+    named = _named(model, t, u) | dict(constants or {}) | dict(zip(model.states, np.moveaxis(x, -1, 0)))
+    observed = [_values(side, named) + 0 * x[..., 0] for side in model.observations.values()]
+    return np.concatenate([x, np.stack(observed, axis=-1)], axis=-1)
 
 
 def _named(model: Any, t: np.ndarray, signal: Signal | None) -> dict[str, Any]:

@@ -166,8 +166,8 @@ class Model:
             raise InputError("u and t each need one row, or one for each row of x.") from None
         return NumpyField(self)(times, points.T, inputs.reshape(len(points), len(self.inputs)).T).T.reshape(x.shape)
 
-    def simulate(self, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time state"]:
-        """The states at times `t`, from `x0` at `t[0]`, under inputs `u`. After a blow-up, which warns, NaN."""
+    def simulate(self, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time output"]:
+        """The `outputs` at times `t`, from `x0`, under inputs `u`. After a blow-up, which warns, NaN."""
         return simulate_field(NumpyField(self), self, x0, t, u)
 
 

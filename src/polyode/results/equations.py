@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from sympy import Expr
 
 from polyode.models.model import Model
@@ -28,6 +28,15 @@ class Noise:
     step: float | None = None  # the data's typical one, at which the process noise was measured
     process_growth: Float[np.ndarray, " state"] | None = None  # the share of the value that it gains besides
     kinds: tuple[str, ...] = ()  # by column: "additive", "proportional", "mixed", "log" or "counts"
+
+    def relative(self) -> Bool[np.ndarray, " column"]:
+        """The columns whose errors are a share of the value."""
+        return np.array([kind in ("log", "proportional") for kind in self.kinds or [""] * len(self.level)])
+
+    def std(self, values: Float[np.ndarray, "... column"]) -> Float[np.ndarray, "... column"]:
+        """Of measurements of these values."""
+        counted = np.array([kind == "counts" for kind in self.kinds] or False)
+        return np.hypot(self.level, self.growth * np.abs(values) ** np.where(counted, 0.5, 1.0))
 
     def process_parts(self, states: int) -> Float[np.ndarray, "2 state"]:
         """The process noise that is constant, and that which is in proportion to the value."""
@@ -68,7 +77,9 @@ class Equations(Model):
     evidence: float = 0.0  # natural log of the odds against the chosen model: 0 for it, negative for the others
     doubts: tuple[Doubt, ...] = ()
     findings: tuple[str, ...] = ()  # what was inferred besides the equations, and the values set aside
-    span: tuple[float, float] | None = None  # the first trajectory's first and last time
+    span: tuple[float, float] | None = None  # the time of the first trajectory's start, and its last time
+    ends_in_dose: bool = False  # the first trajectory has a dose at its last time, which `ends` comes after
+    digest: str = ""  # of the measured values, to tell whether two models are of the same data
     simulation_error: float | None = None  # on the training data
     parameters: dict[str, Any] = field(default_factory=dict)  # of the `PolyODE` that made it, as plain values
     ensemble: tuple[Equations, ...] = ()  # that a band is drawn from; the evidence of each is the log of its weight
@@ -89,6 +100,13 @@ class Equations(Model):
                 and member.ends is not None
                 and member.covariance is not None
                 for member in self.ensemble
+            ),
+            "each run has its own constants": self.own is None
+            or self.starts is None
+            or (self.own.shape == (len(self.starts), len(self.differing))),
+            "each run's estimates have standard deviations": all(
+                stds is None or values is None or stds.shape == values.shape
+                for values, stds in [(self.own, self.own_stds), (self.starts, self.start_stds)]
             ),
             "starts and ends hold every state": all(
                 rows is None or (rows.shape[1:] == (states,) and len(rows)) for rows in (self.starts, self.ends)

@@ -52,6 +52,10 @@ class Plain:
     def group(self, text: str) -> str:
         return f"({text})"
 
+    def verbatim(self, text: str) -> str:
+        """A user's own formula, on one line."""
+        return " ".join(text.split())
+
     def derivative(self, state: str, time: str) -> str:
         return f"d{self.name(state)}/d{self.name(time)}"
 
@@ -77,6 +81,11 @@ class _FeaturePrinter(StrPrinter):
     def _print_Float(self, number: sympy.Float) -> str:
         return digits(float(number))
 
+    def _print_Max(self, extreme: sympy.Expr) -> str:
+        return f"{type(extreme).__name__.lower()}({self.stringify(extreme.args, ', ')})"
+
+    _print_Min = _print_Max
+
     def _print_Abs(self, size: sympy.Expr) -> str:
         return f"abs({self._print(size.args[0])})"
 
@@ -98,6 +107,9 @@ class Html(Plain):
 
     def power(self, base: str, power: object) -> str:
         return f"{base}<sup>{power}</sup>"
+
+    def verbatim(self, text: str) -> str:
+        return html.escape(super().verbatim(text))
 
     def expression(self, expression: sympy.Expr) -> str:
         return html.escape(super().expression(expression))

@@ -14,7 +14,7 @@ def as_record(model: Simulator, x: Any, t: Any, u: Any, replicates: bool, layout
 
     `layout` holds the arguments that described the fitted table. They apply if `x` has the columns that they name.
     """
-    names = model.states[: len(model.states) - model.hidden]
+    names = getattr(model, "columns", model.states)
     columns = set(getattr(x[0] if isinstance(x, list | tuple) and x else x, "columns", ()))
     if columns & set(names) and not columns >= set(names):
         raise InputError(f"x lacks {listing(set(names) - columns)}. Fill a state that was not measured with NaN.")
@@ -23,8 +23,9 @@ def as_record(model: Simulator, x: Any, t: Any, u: Any, replicates: bool, layout
     if not {*as_list(layout.get("group")), *as_list(layout.get("variable"))} <= columns:
         layout = {}
     time = getattr(model, "time", None)
+    doses = {symbol.name for amount in getattr(model, "doses", {}).values() for symbol in amount.free_symbols}
     return from_arrays(
         x, time if t is None and time in columns else t, u, names, model.inputs,
         interpolation=getattr(model, "interpolation", ()) or "auto",
-        replicates=replicates, check=False, time_unit=getattr(model, "time_unit", "") or None, **layout,
+        replicates=replicates, check=False, time_unit=getattr(model, "time_unit", "") or None, doses=doses, **layout,
     )  # fmt: skip

@@ -1,7 +1,7 @@
 """How well a simulation reproduces data. Every simulation starts from a fitted initial state."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,10 @@ from scipy import fft
 
 from polyode.data.trajectories import Trajectories
 from polyode.errors import InputError
-from polyode.models.events import known_start
+from polyode.models.events import dose_at, known_start
+from polyode.models.variables import start_times
+from polyode.results.ahead import one_step_ahead
+from polyode.results.equations import Equations
 from polyode.results.starts import Record, Simulator, from_best_start
 from polyode.solvers.adaptive.inputs import knots
 
@@ -19,17 +22,19 @@ MAX_TRAJECTORIES = 32
 MAX_MEMORIES = 3000  # in all: 500 turns of an oscillation
 MAX_MEMORIES_EACH = 1000  # a simulation that follows a run for this long, or leaves it, has shown what it will do
 MAX_JUMPS = 10_000  # of the inputs, in all; each restarts the solver
+MAX_STEPS = 600  # that are predicted one at a time, in all
 WINDOWS = 12
 WINDOW_MEMORIES = 4  # two thirds of a turn
 
 
 @dataclass(frozen=True)
 class Run:
-    """One trajectory and its simulation, hidden states included."""
+    """One trajectory and its simulation, hidden states included. Its record has a blank row for an earlier start."""
 
     index: int
     record: Record
-    simulated: Float[np.ndarray, "time state"]
+    simulated: Float[np.ndarray, "time output"]
+    model: Simulator  # with this trajectory's own constants
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Score:
 
     model: Simulator
     runs: tuple[Run, ...]
+    new: bool = False  # the model was not fitted to these data
 
     @cached_property
     def error(self) -> float:
@@ -53,26 +59,60 @@ class Score:
         windows = [(run, *rows) for run in self.runs for rows in _windows(run.record, len(self.model.states))]
         runs = []
         for run, first, last in (windows[k] for k in spaced(len(windows), WINDOWS)):
-            record, passing = run.record.rows(first, last), run.simulated[first]
+            record, passing = run.record.rows(first, last), run.simulated[first, : len(self.model.states)]
             guesses = [passing] if np.isfinite(passing).all() else []
-            runs.append(_run(self.model, run.index, record, guesses, np.full(len(passing), np.nan)))
+            runs.append(_run(run.model, run.index, record, guesses, np.full(len(passing), np.nan)))
         return float(_errors(tuple(runs)).mean()) if runs else self.error
 
+    @cached_property
+    def ahead(self) -> tuple[Run, ...]:
+        """With process noise, the first rows of each run, each predicted from those before it. Otherwise empty."""
+        model, runs = self.model, []
+        if not (isinstance(model, Equations) and model.noise and model.noise.process_noise.any()):
+            return ()
+        for run in self.runs:
+            assert isinstance(run.model, Equations)
+            record = run.record.rows(0, MAX_STEPS // len(self.runs))
+            start = run.simulated[0, : len(model.states)]
+            runs.append(replace(run, record=record, simulated=one_step_ahead(run.model, record, start)))
+        return tuple(runs)
 
-def score(model: Simulator, data: Trajectories, like: Score | None = None) -> Score:
-    """Simulates each trajectory of `data`, whose columns are the model's measured states, in order.
+    @cached_property
+    def one_step_error(self) -> float | None:
+        """Of those predictions, from the second time on. None without process noise."""
+        runs = [replace(run, record=run.record.rows(1, MAX_STEPS), simulated=run.simulated[1:]) for run in self.ahead]
+        return float(_errors(tuple(runs)).mean()) if runs else None
+
+
+def score(model: Simulator, data: Trajectories, like: Score | None = None, *, new: bool = False) -> Score:
+    """Simulates each trajectory of `data`: with its own constants or, if the data are `new`, with the population's.
 
     `like` is another model's score on the same data, which saves preparing them again.
     """
-    starts, runs, data = getattr(model, "starts", None), [], data.joined_by(getattr(model, "interpolation", ()))
+    starts, runs, data = getattr(model, "starts", None), [], aligned(model, data)
+    # Least squares on the values themselves would pull a start away from the small ones, which the fit had weighed.
+    noise = None if new or starts is None or len(starts) != len(data) else getattr(model, "noise", None)
+    keeps_starts = noise is not None and noise.relative().any() and not noise.process_noise.any()
     for i, record in [(run.index, run.record) for run in like.runs] if like else _records(model, data):
-        known = known_start(model, record.times[0], record.signal)
-        known[np.flatnonzero(data.absent[i])] = 0.0
-        if data.errors is not None:
-            exact = np.flatnonzero((data.errors[i][0] == 0) & np.isfinite(record.values[0]))
-            known[exact] = record.values[0, exact]
-        runs.append(_run(model, i, record, [] if starts is None else [starts[i % len(starts)]], known))
-    return Score(model, tuple(runs))
+        own = model.of_run(i) if isinstance(model, Equations) and not new else model
+        dose = dose_at(own, record.times[0], record.signal)
+        guesses = [] if starts is None else [starts[i % len(starts)] + dose]
+        known = known_start(own, record.times[0], record.signal) + dose
+        measured = len(known) - model.hidden
+        if record.times[0] == data.times[i][0]:
+            known[np.flatnonzero(data.absent[i, :measured])] = 0.0
+            if data.errors is not None:
+                exact = np.flatnonzero(((data.errors[i][0] == 0) & np.isfinite(record.values[0]))[:measured])
+                known[exact] = record.values[0, exact]
+        runs.append(_run(own, i, record, guesses, guesses[0] if keeps_starts else known))
+    return Score(model, tuple(runs), new)
+
+
+def aligned(model: Simulator, data: Trajectories) -> Trajectories:
+    """With the columns in the model's order, and the inputs joined by its rules."""
+    columns = getattr(model, "columns", ())
+    data = data.in_order(columns) if set(columns) == set(data.names) else data
+    return data.joined_by(getattr(model, "interpolation", ()))
 
 
 def _records(model: Simulator, data: Trajectories) -> Iterator[tuple[int, Record]]:
@@ -80,10 +120,14 @@ def _records(model: Simulator, data: Trajectories) -> Iterator[tuple[int, Record
     chosen = spaced(len(data), MAX_TRAJECTORIES).tolist()
     if all(np.isnan(data.values[i]).all() for i in chosen):
         raise InputError("There are no measured values to score.")
-    spread = _spread(np.concatenate(data.values))
+    spread, observed = _spread(np.concatenate(data.values)), len(getattr(model, "observations", ()))
+    firsts = start_times(model, data) if isinstance(model, Equations) else [t[0] for t in data.times]
     for i in chosen:
         signal = data.inputs[i] if data.inputs else None
-        record = Record(data.times[i], data.values[i], signal, spread, _autocorrelation_time(data.values[i]))
+        record = Record(data.times[i], data.values[i], signal, spread, _autocorrelation_time(data.values[i]), observed)
+        if firsts[i] < record.times[0]:
+            blank = np.full((1, len(spread)), np.nan)
+            record = replace(record, times=np.r_[firsts[i], record.times], values=np.r_[blank, record.values])
         yield i, _affordable(record, len(chosen))
 
 
@@ -94,14 +138,14 @@ def spaced(count: int, most: int) -> np.ndarray:
 
 def _run(model: Simulator, index: int, record: Record, guesses: list[np.ndarray], known: np.ndarray) -> Run:
     first = _first_row(model, record, guesses[0] if guesses else np.zeros(len(known)))
-    return Run(index, record, from_best_start(model, record, [*guesses, first], known))
+    return Run(index, record, from_best_start(model, record, [*guesses, first], known), model)
 
 
 def _first_row(model: Simulator, record: Record, default: np.ndarray) -> np.ndarray:
     """Each state's first measurement and, at order 2, its first slope."""
     start = default.copy()
     rates = {state: k for k, state in enumerate(getattr(model, "rate_of", ()), record.values.shape[1])}
-    for state, column in enumerate(record.values.T):
+    for state, column in enumerate(record.values.T[: len(start) - model.hidden]):
         t, x = record.times[np.isfinite(column)], column[np.isfinite(column)]
         if len(x):
             start[state] = x[t == t[0]].mean()

@@ -11,8 +11,10 @@ from jaxtyping import Float
 
 from polyode.data.signals import Signal
 from polyode.errors import DoubtWarning
+from polyode.models.events import with_observations
 from polyode.models.field import NumpyField
 from polyode.models.model import Model
+from polyode.models.simulation import solve_with_doses
 from polyode.models.transitions import Transition
 from polyode.solvers.adaptive.inputs import RESTART, knots
 from polyode.solvers.adaptive.integration import RUNAWAY, Effort
@@ -60,13 +62,20 @@ class Record:
     signal: Signal | None
     spread: Float[np.ndarray, " measured"]  # each state's standard deviation, over all trajectories
     autocorrelation_time: int  # rows over which the autocorrelation halves
+    observed: int = 0  # how many of the columns, counted from the end, are observations and not states
+
+    def measured(self, simulated: Float[np.ndarray, "... output"]) -> Float[np.ndarray, "... measured"]:
+        """A simulation without its hidden states."""
+        if not self.observed:
+            return simulated[..., : len(self.spread)]
+        return simulated[..., np.r_[: len(self.spread) - self.observed, -self.observed : 0]]
 
     def rows(self, start: int, stop: int, stride: int = 1) -> "Record":
         return replace(self, times=self.times[start:stop:stride], values=self.values[start:stop:stride])
 
     def residuals(self, simulated: np.ndarray) -> np.ndarray:
         """In units of the spread: zero where nothing was measured, NaN after a blow-up."""
-        difference = (simulated[..., : len(self.spread)] - self.values) / self.spread
+        difference = (self.measured(simulated) - self.values) / self.spread
         return np.where(np.isnan(self.values), 0.0, difference)
 
     def cost(self, simulated: np.ndarray) -> np.ndarray:
@@ -76,33 +85,34 @@ class Record:
 class Trial(NamedTuple):
     """A start's simulation over a record."""
 
-    simulated: Float[np.ndarray, "time state"]
+    simulated: Float[np.ndarray, "time output"]
     cost: float
     final: bool = False  # a longer record cannot refine the start: it is too sensitive to it, or has forgotten it
-
-    @property
-    def start(self) -> Float[np.ndarray, " state"]:
-        return self.simulated[0]
 
 
 def follow(
     model: Simulator, x0: Float[np.ndarray, "start state"], record: Record, together: bool = False
-) -> Float[np.ndarray, "start time state"]:
-    """Simulates over a record's times, with an effort in proportion to what the record shows. Fails in silence."""
+) -> Float[np.ndarray, "start time output"]:
+    """Simulates over a record's times, with an effort in proportion to what the record shows. Fails in silence.
+
+    `x0` comes after any dose at the first time. It may be rows of an earlier simulation, observations and all.
+    """
+    x0 = x0[:, : len(model.states)]
     if not isinstance(model, Model):
         with warnings.catch_warnings(action="ignore", category=DoubtWarning):
             return np.reshape(model.simulate(x0, record.times, record.signal), (-1, len(record.times), x0.shape[1]))
     size = max(np.nanmax(np.abs(record.values), initial=0), record.spread.max(), np.abs(x0).max())
     restarts = np.diff(knots(record.signal).searchsorted(record.times[[0, -1]])).item()
     evaluations = 50_000 + 2000 * len(record.times) // record.autocorrelation_time + RESTART * restarts
-    bound = np.inf if model.hidden else RUNAWAY * size  # hidden states have units of their own
+    bound = np.inf if model.hidden or model.doses else RUNAWAY * size  # these have sizes of their own
     effort = Effort(1e-10, evaluations, min(bound, Effort.bound), together)
-    return model.transition.solve(NumpyField(model), x0, record.times, record.signal, effort)[0]
+    states = solve_with_doses(NumpyField(model), model, x0, record.times, record.signal, effort)[0]
+    return with_observations(model, states, record.times, record.signal)
 
 
 def from_best_start(
     model: Simulator, record: Record, guesses: Sequence[np.ndarray], known: np.ndarray
-) -> Float[np.ndarray, "time state"]:
+) -> Float[np.ndarray, "time output"]:
     """Fits ever longer parts of the record, since from a poor start a long one has many minima.
 
     `known` holds the states that are not to be fitted, and NaN for the others.
@@ -120,15 +130,15 @@ def from_best_start(
             record.rows(0, length, 1 + length * len(known) ** 2 // FIT_VALUES),
             length > LONG * record.autocorrelation_time,
         )
-        starts = np.vstack([best.start, candidates]) if best else candidates
+        starts = np.vstack([best.simulated[0, : len(known)], candidates]) if best else candidates
         if best and (best.final or (long and best.cost > LOST * len(best.simulated) * len(record.spread))):
             return _best_of(model, record, starts).simulated
-        start = starts[0] if len(starts) == 1 or (best and long) else _best_of(model, part, starts).start
-        best = _refined(model, part, start, free, REFINEMENTS if best and long else ITERATIONS)
+        start = starts[0] if len(starts) == 1 or (best and long) else _best_of(model, part, starts).simulated[0]
+        best = _refined(model, part, start[: len(known)], free, REFINEMENTS if best and long else ITERATIONS)
         if best.cost == np.inf and len(part.times) == length:  # what blows up within a part does so in the whole
             return np.pad(best.simulated, ((0, len(record.times) - length), (0, 0)), constant_values=np.nan)
     assert best is not None
-    return best.simulated if len(best.simulated) == len(record.times) else follow(model, best.start[None], record)[0]
+    return best.simulated if len(best.simulated) == len(record.times) else follow(model, best.simulated[:1], record)[0]
 
 
 def _best_of(model: Simulator, record: Record, starts: Float[np.ndarray, "start state"]) -> Trial:
@@ -187,17 +197,17 @@ class _Start:
 
 def _refined(model: Simulator, record: Record, x: np.ndarray, free: np.ndarray, iterations: int) -> Trial:
     """The best start near `x`."""
-    sizes = record.spread
+    sizes = record.spread[: len(x) - model.hidden]
     if model.hidden:
         early = follow(model, x[None], record.rows(0, EARLY * record.autocorrelation_time))
-        reach = np.nan_to_num(np.abs(early[0, :, len(sizes) :])).max(axis=0)
-        sizes = np.r_[sizes, np.where(reach > 0, reach, sizes.mean())]
+        reach = np.nan_to_num(np.abs(early[0, :, len(sizes) : len(x)])).max(axis=0)
+        sizes = np.r_[sizes, np.where(reach > 0, reach, record.spread.mean())]
     start = _Start(model, record, sizes, free, x)
     if start.cost == np.inf and (alive := int(np.isfinite(start.simulated[0, :, 0]).sum())) > 1:
         # The guess blows up. What it simulated until then may still show a start that does not.
         early_start = levenberg_marquardt(replace(start, record=record.rows(0, alive)), GAIN, iterations)
         start = replace(start, x=early_start.x) if (early_start.x != x).any() else start
     best = levenberg_marquardt(start, GAIN, iterations)
-    apart = np.abs((best.simulated[1:] - best.simulated[0]) / sizes)
+    apart = np.abs((best.simulated[1:] - best.simulated[0])[..., : len(x)] / sizes)
     forgotten = apart[:, -1].max() < FORGOTTEN * apart.max(axis=(1, 2)).min()
     return Trial(best.simulated[0], best.cost, best.cost < np.inf and bool(best.chaotic or forgotten))

@@ -1,11 +1,13 @@
 """Equations as people read them."""
 
 import numpy as np
+from jaxtyping import Float
 from scipy.special import stdtrit
 
 from polyode.results import tex
 from polyode.results.equations import Equations
 from polyode.results.notation import LATEX, PLAIN, Plain, digits
+from polyode.results.written import events, written_sides
 
 LEVEL = 0.95
 LATEX_WIDTH = 62  # characters that fit a line of the article class
@@ -29,28 +31,44 @@ def right_sides(equations: Equations, precision: int | None = None, notation: Pl
 
 def sides(equations: Equations, precision: int | None = None, notation: Plain = PLAIN) -> list[tuple[str, str]]:
     """Left and right of each equation that is shown."""
-    right = right_sides(equations, precision, notation)
-    return [(left, right[state]) for state, left in _left_sides(equations, notation).items()]
+    return [(left, "".join(terms)) for left, terms in _shown(equations, precision, notation)]
+
+
+def run_estimates(equations: Equations) -> dict[str, Float[np.ndarray, "4 trajectory"]]:
+    """For each constant that differs, then each state's start: its values, their stds, and their intervals' ends."""
+    found = {}
+    parts = (
+        (equations.differing, equations.own, equations.own_stds),
+        (equations.states, equations.starts, equations.start_stds),
+    )
+    for names, values, stds in (part for part in parts if part[1] is not None):
+        assert values is not None
+        for name, value, std in zip(names, values.T, (values * np.nan if stds is None else stds).T):
+            half = np.outer([-1, 1], half_width(equations, std))
+            with np.errstate(all="ignore"):
+                ends = value * np.exp(half / value) if name in equations.factors else value + half
+            found[name] = np.array([value, std, *ends])
+    return found
 
 
 def lines(equations: Equations, precision: int | None = None) -> list[str]:
-    """The equations, then the reactions or the named constants with their intervals."""
-    text = [f"{left} = {right}" for left, right in sides(equations, precision)]
+    """The equations, then the reactions or the named constants with their intervals, and the fitted starts."""
+    text = [f"{left} = {right}" for left, right in sides(equations, precision)] + events(equations)
     width = max(map(len, equations.reactions), default=0)
     for reaction, (rate, std) in equations.reactions.items():
         text.append(f"{reaction:{width}}   k = {_estimate(equations, rate, std, precision)}")
     for (name, value), std in zip(equations.constants.items(), equations.stds()[equations.size :]):
         text.append(f"{PLAIN.name(name)} = {_estimate(equations, value, std, precision)}")
-    return text
+        text[-1] += f", {variation(equations, name)}" * (name in equations.between)
+    return text + _fitted_starts(equations, precision)
 
 
 def latex(equations: Equations, precision: int | None = None) -> str:
     """An `aligned` environment, for math mode. A long equation breaks between its terms."""
-    terms, lefts = _signed_terms(equations, precision, LATEX), _left_sides(equations, LATEX)
-    room = LATEX_WIDTH - max(map(tex.width, lefts.values()))
+    shown = _shown(equations, precision, LATEX)
+    room = LATEX_WIDTH - max(tex.width(left) for left, _ in shown)
     rows = []
-    for state, left in lefts.items():
-        first, *others = list(terms[state].values()) or ["0"]
+    for left, (first, *others) in shown:
         rows.append(f"{left} &= {first}")
         for term in others:
             if tex.width(rows[-1].rpartition("&=")[2] + term) > room:
@@ -72,9 +90,15 @@ def expansion(full: Equations, keep: Equations, precision: int = 10) -> list[lis
 
 def _in_features(equations: Equations) -> list[tuple[str, float, float]]:
     """The constants that appear by name in the printed equations."""
-    named = {symbol.name for feature in equations.features for symbol in feature.free_symbols}
+    named = {
+        symbol.name for part in (*equations.features, *equations.observations.values()) for symbol in part.free_symbols
+    }
     stds = equations.stds()[equations.size :]
-    return [(name, value, std) for (name, value), std in zip(equations.constants.items(), stds) if name in named]
+    return [
+        (name, value, std)
+        for (name, value), std in zip(equations.constants.items(), stds)
+        if name in named or equations.written
+    ]
 
 
 def _estimate(equations: Equations, value: float, std: float, precision: int | None) -> str:
@@ -83,6 +107,39 @@ def _estimate(equations: Equations, value: float, std: float, precision: int | N
         return f"{text} (not identified)"
     low, high = (digits(value + sign * float(half_width(equations, std)), std, precision) for sign in (-1, 1))
     return f"{text} (95%: {low} to {high})" if low != high else text
+
+
+def variation(equations: Equations, name: str) -> str:
+    """How far a constant differs between runs; empty if it does not."""
+    if name not in equations.between:
+        return ""
+    spread = digits(equations.between[name], precision=2)
+    return f"sd {spread} {'of its log ' * (name in equations.factors)}between runs"
+
+
+def _fitted_starts(equations: Equations, precision: int | None) -> list[str]:
+    """Those that the first row does not show: of a given model, of a hidden state, or at an earlier time."""
+    text, estimates, time = [], run_estimates(equations), equations.start_time
+    for i, state in enumerate(equations.states if equations.starts is not None else ()):
+        hidden = i >= equations.measured + len(equations.rate_of)
+        if state in equations.known_starts or not (equations.written or hidden or time is not None):
+            continue
+        (values, stds, *_), name = estimates[state], PLAIN.name(state)
+        if len(values) == 1:
+            text.append(f"{name} starts at {_estimate(equations, values[0], stds[0], precision)}")
+        else:
+            low, high = (digits(end, precision=precision or 3) for end in (values.min(), values.max()))
+            text.append(f"{name} starts between {low} and {high} in the {len(values):,} runs")
+    return text
+
+
+def _shown(equations: Equations, precision: int | None, notation: Plain) -> list[tuple[str, list[str]]]:
+    """Each equation's left side and signed terms: as the user wrote them, or as they were found."""
+    if equations.written:
+        return written_sides(equations, notation)
+    terms = _signed_terms(equations, precision, notation)
+    rows = [(left, list(terms[i].values()) or ["0"]) for i, left in _left_sides(equations, notation).items()]
+    return rows + [(notation.name(name), [notation.expression(side)]) for name, side in equations.observations.items()]
 
 
 def _left_sides(equations: Equations, notation: Plain) -> dict[int, str]:

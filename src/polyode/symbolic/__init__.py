@@ -1,7 +1,7 @@
 """Expressions as users write them, to SymPy and back, and to functions of arrays. No text is ever evaluated."""
 
 from polyode.symbolic.evaluation import FUNCTIONS, Abs, Max, Min, evaluator, sign
-from polyode.symbolic.parser import parse, split
+from polyode.symbolic.parser import parse, split, summands
 from polyode.symbolic.printing import unparse
 from polyode.symbolic.sides import definition, derivative, equation, first_order
 
@@ -18,5 +18,6 @@ __all__ = [
     "parse",
     "sign",
     "split",
+    "summands",
     "unparse",
 ]

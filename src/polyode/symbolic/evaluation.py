@@ -60,6 +60,14 @@ FUNCTIONS |= {"abs": Abs, "sign": sign, "ln": sympy.log, "log10": lambda x: symp
 EXTREMES = {"min": Min, "max": Max}  # of two or more arguments
 
 
+def with_sympy_extremes(expr: sympy.Expr) -> sympy.Expr:
+    """With SymPy's own Min and Max, which other programs know."""
+    if not expr.has(Min, Max):
+        return expr
+    kind = {Min: sympy.Min, Max: sympy.Max}.get(expr.func, expr.func)
+    return kind(*map(with_sympy_extremes, expr.args), evaluate=False)
+
+
 def evaluator(expr: sympy.Expr, xp: Any) -> Callable[[Mapping[str, Any]], Any]:
     """`expr`, or any derivative of it, as a function of its symbols' values by name. `xp` is numpy or torch."""
     if not expr.args:

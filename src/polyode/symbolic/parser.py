@@ -44,6 +44,19 @@ def split(text: str, mark: str, names: Iterable[str]) -> tuple[str, str] | None:
     return found and (text[: found.start].strip(), text[found.end :].strip())
 
 
+def summands(text: str, names: Iterable[str]) -> list[tuple[bool, str]]:
+    """The text of each term of a sum, in order, and whether it is subtracted."""
+    terms, depth, begin, minus, operand = [], 0, 0, False, False
+    for token in _tokens(_checked(text), tuple(names)):
+        mark = token.text if token.kind == "mark" else ""
+        depth += (mark == "(") - (mark == ")")
+        if mark in ("+", "-") and not depth and (operand or not text[begin : token.start].strip()):
+            terms += [(minus, text[begin : token.start])] * operand
+            begin, minus = token.end, (mark == "-") != (minus and not operand)
+        operand = mark in ("", ")")
+    return [*terms, (minus, text[begin:])]
+
+
 def _checked(text: object) -> str:
     if not isinstance(text, str | int | float):
         raise InputError(f"An expression must be text, not {quote(text)}.")

@@ -23,14 +23,15 @@ RESERVED = {
         ["dimensionless", "polyode", "rate", "start_time", "float", "max", "min", "ccall", "cglobal", "where"],
         ["end_try_catch", "end_unwind_protect", "unwind_protect_cleanup", "endparfor", "endspmd", "endarguments"],
         ["endclassdef", "endenumeration", "endevents", "endmethods", "endproperties", "varargin", "varargout"],
+        ["observed", "initial", "jumps", "isnan", "ifelse", "nargout"],
     )
     for word in words
 }
 
 
 def identifiers(equations: Equations) -> dict[str, str]:
-    """For each state and input, one that is valid in every language here."""
-    names = equations.states + equations.inputs
+    """For each state, input and observation, one that is valid in every language here."""
+    names = (*equations.states, *equations.inputs, *equations.observations)
     safe = {name for name in names if re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,39}", name) and name.lower() not in RESERVED}
     chosen: dict[str, str] = {}
     for k, name in enumerate(names, 1):
@@ -43,18 +44,31 @@ def identifiers(equations: Equations) -> dict[str, str]:
 
 
 class Printer(StrPrinter):
-    """Every digit, `power` as the operator, and `prefix` before each function. `clamp` is the format of max(x, 0)."""
+    """Every digit, `power` as the operator, and `prefix` before each function.
+
+    `extreme` is the format of max(a, b) and min(a, b).
+    """
 
     def __init__(
-        self, equations: Equations, power: str = "^", prefix: str = "", time: str = "t", clamp: str = "max({}, 0)"
+        self, equations: Equations, power: str = "^", prefix: str = "", time: str = "t", extreme: str = "{}({}, {})"
     ) -> None:
         super().__init__()
-        self.equations, self.power, self.prefix, self.clamp = equations, power, prefix, clamp
+        self.equations, self.power, self.prefix, self.extreme = equations, power, prefix, extreme
         self.identifiers = identifiers(equations)
         self.symbols = {equations.time: time, **self.identifiers}
 
     def rates(self) -> list[str]:
         return [self.doprint(rate) for rate in self.equations.sympy().values()]
+
+    def formula(self, expr: sympy.Expr) -> str:
+        """With the constants' values put in."""
+        values = {sympy.Symbol(name): sympy.Float(value) for name, value in self.equations.constants.items()}
+        return self.doprint(expr.xreplace(values))
+
+    def _print_Max(self, call: sympy.Function) -> str:
+        return self.extreme.format(type(call).__name__.lower(), *map(self._print, call.args))
+
+    _print_Min = _print_Max
 
     def _print_Symbol(self, symbol: sympy.Symbol) -> str:
         return self.symbols[symbol.name]
@@ -71,7 +85,7 @@ class Printer(StrPrinter):
         base, exponent = (self.parenthesize(part, PRECEDENCE["Pow"]) for part in power.args)
         if power.exp.is_number and float(power.exp) % 1 and not power.base.is_number:
             # A solver may step just below zero, where such a power is an error, complex or NaN.
-            base = self.clamp.format(self._print(power.base))
+            base = self.extreme.format("max", self._print(power.base), self._print(sympy.S.Zero))
         return base + self.power + exponent
 
     def _print_Function(self, call: sympy.Function) -> str:

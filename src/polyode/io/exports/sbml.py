@@ -22,7 +22,7 @@ class _Formulas(Printer):
     """
 
     def __init__(self, equations: Equations, time: str) -> None:
-        super().__init__(equations, time=time, clamp=f"max({{}}, 0 {UNIT})")
+        super().__init__(equations, time=time)
         self.numbers: list[float] = []
 
     def stand_in(self, number: float) -> float:
@@ -57,12 +57,17 @@ def document(equations: Equations) -> str:
 
     SBML's time starts at 0, so the data's time is that plus the parameter `start_time`.
     """
+    if equations.doses:
+        raise InputError(
+            "SBML would need the times of the doses, which are data and no part of the model. Export another format."
+        )
     try:
         import libsbml
     except ImportError:
         raise InputError("SBML needs python-libsbml. Install it with: pip install python-libsbml") from None
-    timed = any(sympy.Symbol(equations.time) in rate.free_symbols for rate in equations.sympy().values())
-    start_time = equations.span[0] if equations.span and timed else 0
+    formulas = (*equations.sympy().values(), *equations.observations.values(), *equations.start_formulas.values())
+    start_time = equations.span[0] if equations.span else equations.start_time or 0
+    start_time *= sympy.Tuple(*formulas).has(sympy.Symbol(equations.time))
     printer = _Formulas(equations, "(time + start_time)" if start_time else "time")
     reactions, exact = _reactions(equations), printer.stand_in
     ids, sbml = printer.identifiers, libsbml.SBMLDocument(3, 2)
@@ -85,9 +90,14 @@ def document(equations: Equations) -> str:
     for name in equations.inputs:
         value = exact(doses.get(name, 0.0))
         _set(model.createParameter(), Id=ids[name], Name=name, Value=value, Units=UNIT, Constant=True)
-    for state, source in equations.known_starts.items():
-        if isinstance(source, str):
-            _set(model.createInitialAssignment(), Symbol=ids[state], Math=libsbml.parseL3Formula(ids[source]))
+    for state, start in equations.start_formulas.items():
+        if not start.is_number:
+            _set(
+                model.createInitialAssignment(), Symbol=ids[state], Math=libsbml.parseL3Formula(printer.formula(start))
+            )
+    for name, side in equations.observations.items():
+        _set(model.createParameter(), Id=ids[name], Name=name, Units=UNIT, Constant=False)
+        _set(model.createAssignmentRule(), Variable=ids[name], Math=libsbml.parseL3Formula(printer.formula(side)))
     for k, (name, constant, reactants, products) in enumerate(reactions, 1):
         _set(model.createParameter(), Id=f"_k{k}", Value=exact(constant), Units=UNIT, Constant=True)
         reaction = _set(model.createReaction(), Id=f"_reaction{k}", Name=name, Reversible=False)

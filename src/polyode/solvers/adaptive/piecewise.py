@@ -48,7 +48,7 @@ def solve(
 def _sizes(field: Field, x0: np.ndarray, t: np.ndarray, signal: Signal | None) -> np.ndarray:
     """Each state's size: its start or, from zero, how far it moves in the time that the others take to change."""
     size = np.abs(x0.T)
-    u = None if signal is None else np.nanmax(np.abs(signal.values), axis=0)[:, None] + np.zeros(len(x0))
+    u = None if signal is None else np.fmax.reduce(np.abs(signal.values), initial=0)[:, None] + np.zeros(len(x0))
     for _ in range(min(len(size), 8) if not size.all() else 0):
         speed = np.fmax(*(np.abs(field(np.full(len(x0), time), size, u)) for time in (t[0], t.mean())))
         duration = np.fmin(abs(t[-1] - t[0]), np.where(size > 0, size / speed, np.inf).min(axis=0))
