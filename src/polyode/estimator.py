@@ -24,6 +24,7 @@ from polyode.imports import heavy_imports
 from polyode.io import storage
 from polyode.io.exports import export
 from polyode.io.report import typeset
+from polyode.models.laws import checked_laws
 from polyode.models.prior import Prior
 from polyode.models.simulation import by_name
 from polyode.models.transitions import Map, Transition
@@ -54,6 +55,9 @@ class PolyODE:
         The highest degree of a term. On "auto" the evidence picks it.
     features : list of str
         Further variables, such as "sin(x)". In one such as "x/(K + x)", a name that is no column is a constant to fit.
+    laws : "auto" or list of str
+        The laws to try beside polynomials, such as "saturation" or "sine"; () for none. "auto" is all of them, or none
+        if a degree, an order or a structure is given.
     order : 1 or 2
         2 finds x'' from positions alone.
     structure : None, "populations" or "reactions"
@@ -83,6 +87,7 @@ class PolyODE:
         degree: int | str = "auto",
         *,
         features: Sequence[str] = (),
+        laws: str | Sequence[str] = "auto",
         order: int = 1,
         structure: str | None = None,
         prior: Prior | None = None,
@@ -95,7 +100,7 @@ class PolyODE:
     ) -> None:
         self.degree, self.features, self.order, self.structure = degree, features, order, structure
         self.prior, self.discrete, self.solver, self.device = prior, discrete, solver, device
-        self.noise, self.outliers, self.tuning = noise, outliers, tuning
+        self.laws, self.noise, self.outliers, self.tuning = laws, noise, outliers, tuning
 
     def fit(
         self,
@@ -153,6 +158,7 @@ class PolyODE:
 
         shared = isinstance(errors, str) and errors == "shared"
         method = Method(
+            laws=checked_laws(self.laws),
             solver=self.solver,
             shared_noise=shared,
             noise=self.noise,

@@ -30,7 +30,8 @@ def test_a_degree_too_low():
 
 
 def test_a_series_is_not_taken_for_the_truth():
-    assert "unexplained" in doubts(fit_system(System(["x' = y", "y' = -sin(x)"], [[2.5, 0], [1, 0]], 20)))
+    pendulum = System(["x' = y", "y' = -sin(x)"], [[2.5, 0], [1, 0]], 20)
+    assert "unexplained" in doubts(fit_system(pendulum, PolyODE(laws=())))
 
 
 def test_a_state_too_fast_for_the_sampling():

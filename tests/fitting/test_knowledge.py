@@ -144,7 +144,7 @@ def test_a_hill_function_of_a_state_that_noise_takes_below_zero():
     assert system.sample().values[0][:, 0].min() < 0
     model = fit_system(system, PolyODE(prior=Prior(equations=["a' = -d*a", "b' = v*a^n/(1 + a^n) - e*b"])))
     assert constants(model) == pytest.approx({"d": 0.8, "v": 2, "n": 2.5, "e": 0.4}, rel=0.05)
-    assert "abs(a)^n" in model.equations()[1] and model.score() > 0.99
+    assert "abs(a)^2." in model.equations()[1] and model.score() > 0.99
 
 
 def test_known_terms_with_constants_and_searched_terms_mix():

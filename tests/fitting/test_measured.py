@@ -34,7 +34,7 @@ def test_gause(arrays, degree):
 
 @pytest.mark.parametrize("degree", [3, "auto"])
 def test_pendulum(arrays, degree):
-    found = named(fit(model=PolyODE(degree), **pendulum(arrays, ["o", "v"])))
+    found = named(fit(model=PolyODE(degree, laws=()), **pendulum(arrays, ["o", "v"])))
     found.pop("v: 1", None)
     assert found == pytest.approx({"o: v": 1.049, "v: o": -1.278, "v: o^3": 0.187, "v: v": -0.0124}, rel=0.05)
 

@@ -44,11 +44,11 @@ def test_lines():
 def test_constants_come_with_intervals():
     model = replace(absorption(), covariance=np.diag([0, 0, 0, 0.01, np.inf, 0, 0]))
     assert text.lines(model) == [
-        "dc/dt = 1.5 gut - 0.4 (c/(K + c))",
+        "dc/dt = 1.5 gut - 0.4 c/(2.0 + c)",
         "dgut/dt = -1.5 gut",
         "At the start: gut = dose",
         "ka = 1.5 (95%: 1.3 to 1.7)",
-        "K = 2.0 (not identified)",
+        "K = 2.0 (not identified), in c/(K + c)",
     ]
     assert tables.constants(model)["high"].tolist() == [pytest.approx(1.696, abs=1e-3), np.inf]
 
@@ -86,7 +86,7 @@ def test_odd_names_stay_text():
 def test_latex():
     assert r"\frac{\mathrm{d}x}{\mathrm{d}t} &= 1.5\,x - x\,y \\" in text.latex(predation())
     inhibited = equations(["glc"], {("glc", (0, 1)): -2}, ["1/(1 + Ki*glc^2)"], constants={"Ki": 3.0})
-    assert r"\text{Ki} \cdot \text{glc}^{2}" in text.latex(inhibited)
+    assert r"1 + 3 \cdot \text{glc}^{2}" in text.latex(inhibited)
     assert LATEX.name("Ca²⁺") == r"\text{Ca${}^{\text{2+}}$}"
 
 

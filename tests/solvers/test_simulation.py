@@ -87,11 +87,11 @@ def test_steady_growth_is_no_blow_up():
 
 
 def test_leaving_the_domain_ends_in_nan():
-    tank = equations("h", {("h", (0, 1)): -1}, ["sqrt(h)"])
+    model = equations("xy", {("x", (0, 0, 0)): -1, ("y", (0, 0, 1)): 1}, ["asin(x)"])
     with pytest.warns(DoubtWarning, match="domain"):
-        h = tank.simulate([4], T)[:, 0]
-    np.testing.assert_allclose(h[T < 3.9], (2 - T[T < 3.9] / 2) ** 2, atol=1e-8)
-    assert np.isnan(h[-1])
+        x = model.simulate([1, 0], T)[:, 0]
+    np.testing.assert_allclose(x[T < 1.9], 1 - T[T < 1.9], atol=1e-8)
+    assert np.isnan(x[-1])
 
 
 @pytest.mark.parametrize("count", [1, *BATCHES])

@@ -64,6 +64,7 @@ class Plan:
         return {
             "objective": "segments" if settings.objective.kind == "segments" else "latent",
             "solver": solver,
+            "laws": settings.laws,
             "substeps": settings.solver.substeps,
             "shared_noise": settings.data.errors == "shared",
             "noise": settings.noise,
@@ -80,7 +81,7 @@ class Plan:
             "solver": settings.solver.name if settings.solver.kind == "a tableau" else "auto",
             **{
                 name: getattr(settings, name)
-                for name in ("order", "structure", "discrete", "noise", "outliers", "tuning")
+                for name in ("laws", "order", "structure", "discrete", "noise", "outliers", "tuning")
             },
         }
 

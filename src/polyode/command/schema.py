@@ -237,6 +237,7 @@ class Settings:
     weights_from: str | None = None
     prune: bool = True
     features: list[str] = key([])
+    laws: Any = "auto"  # or a list of names
     order: int = key(1, choices=(1, 2))
     structure: str | None = key(choices=("populations", "reactions"))
     discrete: bool = False

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from polyode.data.names import unknown
 from polyode.errors import InputError
 from polyode.inference.tuning import Tuning
+from polyode.models.laws import checked_laws
 from polyode.solvers.tableaus import TABLEAUS
 
 SOLVERS = ("auto", *TABLEAUS)
@@ -20,9 +21,11 @@ class Method:
     shared_noise: bool = False  # one noise level, in the user's units, for all states
     noise: str | Mapping[str, str] = "auto"  # the form of the measurement errors, of all columns or by column
     outliers: bool = True  # lone wild values may be set aside
+    laws: str | tuple[str, ...] = "auto"  # or the names of those to try
     tuning: Tuning = Tuning()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "laws", checked_laws(self.laws))
         if self.objective not in ("latent", "segments"):
             raise InputError(f"Gauss-Newton takes the objective latent or segments, not {self.objective!r}.")
         if self.solver not in ("auto", *TABLEAUS):  # which a user may have added to

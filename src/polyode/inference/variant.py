@@ -14,6 +14,7 @@ class Variant:
     kinds: tuple[str, ...] = ()  # the proposers that led to it, in order
     method: dict[str, Any] = field(default_factory=dict)  # fields of `Method` that differ from the user's
     interpolation: tuple[str, ...] = ()
+    laws: tuple[tuple[int, tuple[str, ...], tuple[str, ...]], ...] = ()  # number in `LAWS`, arguments and constants
     penalty: float = 0.0  # minus twice the log of its prior odds against what the user asked for
     label: str = "the plain model"  # as a doubt names it
     findings: tuple[str, ...] = ()  # said to the user, if it is chosen

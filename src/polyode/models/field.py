@@ -9,13 +9,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import sympy
 from jaxtyping import Float
 
 from polyode.models.monomials import monomial_factors, monomial_values
-from polyode.symbolic import evaluator
+from polyode.symbolic import evaluator, sign
 
 if TYPE_CHECKING:
     from polyode.models.model import Model
+
+SOFTNESS = 1e-8
+WIDTH = "\0width of "  # and a state's name: a symbol that no user's name can be
 
 
 class NumpyField:
@@ -30,14 +34,25 @@ class NumpyField:
         self.names = model.states + model.inputs
         self.states = slice(1, 1 + len(model.states))
         self.inputs = slice(self.states.stop, 1 + len(self.names)) if model.inputs else None
+        self.widths = {WIDTH + name: 1e-150 for name in model.states}
         self.features = [
-            (1 + k, evaluator(feature, np))
+            (1 + k, evaluator(feature.replace(sympy.sign, self._softened), np, clamped=True))
             for k, feature in enumerate(model.features, len(self.names))
             if exponents[:, k].any()
         ]
         self.variables = np.ones(1 + exponents.shape[1])
         # A state whose every term holds it as a factor never crosses zero, and may come back from any depth.
         self.proportional = np.array([exponents[row != 0, i].all() for i, row in enumerate(self.coefficients)])
+
+    def _softened(self, argument: sympy.Expr) -> sympy.Expr:
+        held = [sympy.Symbol(WIDTH + name) for name in self.model.states if argument.has(sympy.Symbol(name))]
+        return argument / sympy.sqrt(argument**2 + sympy.Add(*held) ** 2) if held else sign(argument)
+
+    def soften(self, sizes: Float[np.ndarray, " state"]) -> None:
+        """Lets a sign turn within a tiny share of its states' sizes. Dry friction then sticks, where a true jump would
+        have a solver cross it back and forth for ever.
+        """
+        self.widths = dict(zip(self.widths, SOFTNESS * sizes))
 
     def __call__(self, t: Any, x: Float[np.ndarray, "state *start"], u: Any) -> Float[np.ndarray, "state *start"]:
         z = self.variables
@@ -47,7 +62,7 @@ class NumpyField:
         if self.inputs:
             z[self.inputs] = u
         if self.features:
-            values = {self.model.time: t, **self.model.constants, **dict(zip(self.names, z[1:]))}
+            values = {self.model.time: t, **self.model.constants, **self.widths, **dict(zip(self.names, z[1:]))}
             for k, feature in self.features:
                 z[k] = feature(values)
         return self.coefficients.dot(monomial_values(z, self.factors))

@@ -41,6 +41,7 @@ class Units:
         features = np.ones(len(model.features))
         if model.features:
             named = {model.time: t, **dict(zip(model.states, [*x.T, *hidden]))}
+            named |= {name: guess for name, guess in model.constants.items() if np.isfinite(guess)}
             if model.inputs:
                 at_rows = np.concatenate([signal(times) for signal, times in zip(data.inputs, data.times)])
                 named |= zip(model.inputs, at_rows.T)

@@ -14,6 +14,8 @@ from polyode.models.events import dose_times, known_start
 from polyode.models.model import Model
 from polyode.symbolic import evaluator, parse, unparse
 
+NOISE_BELOW_ZERO = 0.25  # of a quantity's largest value: a root of values that are less far below zero is taken as zero
+
 
 def names_in(model: Model) -> tuple[str, ...]:
     """What an expression may mention besides constants. Time goes by its own name, and by `t` if that is free."""
@@ -82,7 +84,8 @@ def on_data(expressions: Sequence[sympy.Expr], data: Trajectories) -> Float[np.n
         needs = [symbol.name for symbol in expr.free_symbols]
         if all(name in named for name in needs):
             with np.errstate(all="ignore"):
-                column[:] = evaluator(expr, np)(named)
+                noise = all(np.nanmin(named[name]) > -NOISE_BELOW_ZERO * np.nanmax(named[name]) for name in needs)
+                column[:] = evaluator(expr, np, clamped=noise)(named)
             for row in np.flatnonzero(~np.isfinite(column) & ~np.isnan(sum(named[name] for name in needs)))[:1]:
                 where = ", ".join(f"{quote(name)} is {named[name][row]:g}" for name in sorted(needs))
                 raise InputError(f"{quote(unparse(expr))} is undefined on the data, where {where}. Use another term.")

@@ -94,9 +94,8 @@ class Equations(Model):
             "each term and constant has its bounds": self.bounds is None or len(self.bounds) == estimates - states,
             "each term has a probability": self.probability is None
             or self.probability.shape == self.coefficients.shape,
-            "the ensemble has the same variables, and last states": all(
-                (member.states, member.inputs, member.features, list(member.constants))
-                == (self.states, self.inputs, self.ensemble[0].features, list(self.ensemble[0].constants))
+            "the ensemble has the same states and inputs, and last states": all(
+                (member.states, member.inputs) == (self.states, self.inputs)
                 and member.ends is not None
                 and member.covariance is not None
                 for member in self.ensemble

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import sympy
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.precedence import PRECEDENCE
+from sympy.printing.printer import Printer
 from sympy.printing.str import StrPrinter
 
 from polyode.errors import InputError
@@ -60,8 +61,10 @@ class Plain:
         return f"d{self.name(state)}/d{self.name(time)}"
 
     def expression(self, expression: sympy.Expr) -> str:
-        names = {symbol: sympy.Symbol(Plain().name(symbol.name)) for symbol in expression.free_symbols}
-        return _FeaturePrinter().doprint(expression.xreplace(names))
+        values = expression.atoms(Value)
+        names = {symbol: sympy.Symbol(Plain().name(symbol.name)) for symbol in expression.free_symbols - values}
+        text = _FeaturePrinter().doprint(expression.xreplace(names))
+        return re.sub(r"(\[.*?\])|\*", lambda match: match[1] or " ", text) if values else text
 
     def monomial(self, variables: Sequence[sympy.Expr], exponents: Sequence[int]) -> str:
         """Empty for the constant."""
@@ -69,15 +72,42 @@ class Plain:
         for variable, power in zip(variables, exponents):
             if power:
                 text = self.name(variable.name) if variable.is_Symbol else self.expression(variable)
-                text = text if variable.is_Symbol or (variable.is_Function and power == 1) else self.group(text)
+                bare = variable.is_Symbol or (power == 1 and not (variable.is_Add or text.startswith("-")))
+                text = text if bare else self.group(text)
                 factors.append(self.power(text, power) if power > 1 else text)
-        return self.product(factors)
+        # A quotient goes last, so that nothing seems to be under its line.
+        return self.product(sorted(factors, key=lambda text: "/" in text.replace("</", "")))
 
     def product(self, factors: Sequence[str]) -> str:
-        return self.times.join(factors)
+        return self.joined(factors)
+
+    def joined(self, factors: Sequence[str]) -> str:
+        """With x/(1 + y) for x times 1/(1 + y)."""
+        return "".join(f[1:] if k and f.startswith("1/") else self.times * bool(k) + f for k, f in enumerate(factors))
 
 
-class _FeaturePrinter(StrPrinter):
+class Value(sympy.Symbol):
+    """A constant's digits, which stand in its place in a formula and are never multiplied out."""
+
+    def sort_key(self, order: str | None = None) -> tuple:
+        """First in a product, as a number is."""
+        return sympy.S.One.sort_key(order)
+
+
+class _SumsInOrder(Printer):
+    def _as_ordered_terms(self, expr: sympy.Expr, order: str | None = None) -> list[sympy.Expr]:
+        """1 + exp(x - c), as people write it."""
+        terms = super()._as_ordered_terms(expr, order)
+        return sorted(
+            terms, key=lambda term: (term.could_extract_minus_sign(), not (term.is_number or isinstance(term, Value)))
+        )
+
+
+class _LatexPrinter(_SumsInOrder, LatexPrinter):
+    pass
+
+
+class _FeaturePrinter(_SumsInOrder, StrPrinter):
     def _print_Float(self, number: sympy.Float) -> str:
         return digits(float(number))
 
@@ -92,6 +122,8 @@ class _FeaturePrinter(StrPrinter):
     def _print_Pow(self, power: sympy.Pow, rational: bool = False) -> str:
         if power.exp in (-1, sympy.S.Half, -sympy.S.Half):
             return super()._print_Pow(power)
+        if power.exp.is_Integer and power.exp < 0:
+            return "1/" + self._print(1 / power)
         return "^".join(self.parenthesize(part, PRECEDENCE["Pow"]) for part in power.args)
 
 
@@ -151,8 +183,11 @@ class Latex(Plain):
 
     def expression(self, expression: sympy.Expr) -> str:
         names = {symbol: self.name(symbol.name) for symbol in expression.free_symbols}
+        values = {value: self.number(value.name) for value in expression.atoms(Value)}
+        between = self._between(text for symbol, text in names.items() if symbol not in values)
+        names |= {value: self.group(text) if " " in text else text for value, text in values.items()}
         short = {number: sympy.Float(number, MAX_DIGITS) for number in expression.atoms(sympy.Float)}
-        printer = LatexPrinter({"symbol_names": names, "mul_symbol": self._between(names.values())})
+        printer = _LatexPrinter({"symbol_names": names, "mul_symbol": between})
         return printer.doprint(expression.xreplace(short))
 
 

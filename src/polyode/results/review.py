@@ -55,17 +55,23 @@ def _digest(data: Trajectories) -> str:
 def with_ladder(equations: Equations, fitted: Score, rungs: Sequence[Equations], data: Trajectories) -> Equations:
     """Adds the simulation error, from its score `fitted`, and the alternatives by size, of which `equations` is one."""
     chosen = replace(equations, simulation_error=fitted.error, alternatives=(), ensemble=())
+    distinct = {_form(rung): rung for rung in reversed(rungs)}
     others = [
         replace(
             review(replace(rung, digest=equations.digest), data),
-            probability=equations.probability,
+            probability=equations.probability if rung.variables == equations.variables else None,
             simulation_error=score(rung, data, fitted).error,
         )
-        for rung in rungs
-        if rung.terms().keys() != equations.terms().keys()
+        for form, rung in distinct.items()
+        if form != _form(equations)
     ]
     return replace(
         chosen,
         ensemble=equations.ensemble,
         alternatives=tuple(sorted([chosen, *others], key=lambda rung: (rung.size, -rung.evidence))),
     )
+
+
+def _form(equations: Equations) -> frozenset:
+    """Its terms, whatever other variables it lists."""
+    return frozenset((equations.states[i], equations.monomial(j)) for i, j in np.argwhere(equations.coefficients))

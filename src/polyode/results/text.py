@@ -1,12 +1,13 @@
 """Equations as people read them."""
 
 import numpy as np
+import sympy
 from jaxtyping import Float
 from scipy.special import stdtrit
 
 from polyode.results import tex
 from polyode.results.equations import Equations
-from polyode.results.notation import LATEX, PLAIN, Plain, digits
+from polyode.results.notation import LATEX, PLAIN, Plain, Value, digits
 from polyode.results.written import events, written_sides
 
 LEVEL = 0.95
@@ -58,7 +59,9 @@ def lines(equations: Equations, precision: int | None = None) -> list[str]:
     for reaction, (rate, std) in equations.reactions.items():
         text.append(f"{reaction:{width}}   k = {_estimate(equations, rate, std, precision)}")
     for (name, value), std in zip(equations.constants.items(), equations.stds()[equations.size :]):
-        text.append(f"{PLAIN.name(name)} = {_estimate(equations, value, std, precision)}")
+        holders = [PLAIN.expression(feature) for feature in equations.features if feature.has(sympy.Symbol(name))]
+        where = f", in {' and '.join(holders)}" if holders and not equations.written else ""
+        text.append(f"{PLAIN.name(name)} = {_estimate(equations, value, std, precision)}{where}")
         text[-1] += f", {variation(equations, name)}" * (name in equations.between)
     return text + _fitted_starts(equations, precision)
 
@@ -74,7 +77,7 @@ def latex(equations: Equations, precision: int | None = None) -> str:
             if tex.width(rows[-1].rpartition("&=")[2] + term) > room:
                 rows.append(r"&\quad {}")
             rows[-1] += term
-    rows += [f"{LATEX.name(k)} &= {LATEX.number(digits(v, std, precision))}" for k, v, std in _in_features(equations)]
+    rows += [f"{LATEX.name(k)} &= {LATEX.number(digits(v, std, precision))}" for k, v, std in _by_name(equations)]
     return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
 
@@ -88,17 +91,24 @@ def expansion(full: Equations, keep: Equations, precision: int = 10) -> list[lis
     ]
 
 
-def _in_features(equations: Equations) -> list[tuple[str, float, float]]:
+def _by_name(equations: Equations) -> list[tuple[str, float, float]]:
     """The constants that appear by name in the printed equations."""
-    named = {
-        symbol.name for part in (*equations.features, *equations.observations.values()) for symbol in part.free_symbols
-    }
+    named = {symbol.name for part in equations.observations.values() for symbol in part.free_symbols}
     stds = equations.stds()[equations.size :]
     return [
         (name, value, std)
         for (name, value), std in zip(equations.constants.items(), stds)
         if name in named or equations.written
     ]
+
+
+def _with_values(equations: Equations, precision: int | None) -> list[sympy.Expr]:
+    """The variables, with the digits of the constants inside them."""
+    values = {
+        sympy.Symbol(name): (-1 if value < 0 else 1) * Value(digits(abs(value), std, precision))
+        for (name, value), std in zip(equations.constants.items(), equations.stds()[equations.size :])
+    }
+    return [variable.xreplace(values) for variable in equations.variables]
 
 
 def _estimate(equations: Equations, value: float, std: float, precision: int | None) -> str:
@@ -156,10 +166,10 @@ def _left_sides(equations: Equations, notation: Plain) -> dict[int, str]:
 def _signed_terms(equations: Equations, precision: int | None, notation: Plain) -> list[dict[tuple[int, ...], str]]:
     """For each state, {exponents: the term with the sign that joins it to those before}."""
     rows: dict[str, dict[tuple[int, ...], str]] = {state: {} for state in equations.states}
-    variables = equations.variables
+    variables = _with_values(equations, precision)
     for ((state, exponents), value), std in zip(equations.terms().items(), equations.stds()):
         number, monomial = digits(abs(value), std, precision), notation.monomial(variables, exponents)
         factors = [monomial] if number == "1" and monomial else [notation.number(number), monomial]
         sign = f" {notation.minus if value < 0 else '+'} " if rows[state] else notation.minus * (value < 0)
-        rows[state][exponents] = sign + notation.times.join(filter(None, factors))
+        rows[state][exponents] = sign + notation.joined(list(filter(None, factors)))
     return list(rows.values())

@@ -21,6 +21,7 @@ from polyode.selection.criterion import Criterion, evidence_score
 from polyode.selection.doubts import doubts_of, explained_shares
 from polyode.selection.ladder import rungs
 from polyode.selection.loop import computing
+from polyode.selection.mixture import band_shares, mixed_probabilities, over_variants
 from polyode.selection.neighbourhood import Neighbourhood
 from polyode.selection.runs import first_doses, with_runs
 from polyode.selection.state import FitState, Incumbent, Totals
@@ -58,7 +59,8 @@ def conclude(problem: Problem, state: FitState) -> Equations:
         chosen = [(weight, of_population(point, gaussian)) for weight, gaussian in found.chosen]
         equations = _presented(problem, _averaged(problem, best.fit, chosen), best.fit, totals)
         equations = with_runs(equations if totals else _scored(equations, point), point, found.chosen[0][1])
-        probability, explained = found.probabilities(problem), explained_shares(problem, best).max()
+        mixture = over_variants(point, state, found)
+        probability, explained = mixed_probabilities(mixture), explained_shares(problem, best).max()
         if explained < problem.tuning.explained and problem.terms.searched:  # no term is surer than its model
             probability = np.minimum(probability, explained)
         outliers = totals.outliers if totals else outlier_rows(problem, best.fit)
@@ -73,7 +75,11 @@ def conclude(problem: Problem, state: FitState) -> Equations:
             probability=probability,
             noise=noise,
             findings=(*problem.variant.findings, *noise_findings(found_noise, problem.model.states, problem.data)),
-            ensemble=tuple(_member(problem, weight, of_first_run(point, each)) for weight, each in found.members),
+            ensemble=tuple(
+                _member(own.problem, share * weight, of_first_run(own, gaussian))
+                for share, (_, own, part) in zip(band_shares(mixture), mixture)
+                for weight, gaussian in part.members
+            ),
         )
         return replace(equations, doubts=doubts_of(problem, state, equations, found))
 

@@ -48,6 +48,10 @@ class Incumbent:
     flaw: Pattern | None = None  # what the final model leaves unexplained
     memory: NoiseModel | None = None  # the noise with its memory, if the flawed model was then refitted without
 
+    @property
+    def flawed(self) -> bool:
+        return bool(self.flaw or self.memory)
+
 
 @dataclass(frozen=True)
 class Totals:

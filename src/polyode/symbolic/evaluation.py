@@ -68,15 +68,20 @@ def with_sympy_extremes(expr: sympy.Expr) -> sympy.Expr:
     return kind(*map(with_sympy_extremes, expr.args), evaluate=False)
 
 
-def evaluator(expr: sympy.Expr, xp: Any) -> Callable[[Mapping[str, Any]], Any]:
-    """`expr`, or any derivative of it, as a function of its symbols' values by name. `xp` is numpy or torch."""
+def evaluator(expr: sympy.Expr, xp: Any, clamped: bool = False) -> Callable[[Mapping[str, Any]], Any]:
+    """`expr`, or any derivative of it, as a function of its symbols' values by name. `xp` is numpy or torch.
+
+    If `clamped`, a fractional power of a negative value is that of zero, so that an empty tank stays empty.
+    """
     if not expr.args:
         if expr.is_Symbol:
             return operator.itemgetter(expr.name)
         number = float(expr) if expr.is_extended_real else math.nan
         return lambda values: number
     operation, parts = _operation(expr, xp)
-    first, *others = (evaluator(part, xp) for part in parts)
+    first, *others = (evaluator(part, xp, clamped) for part in parts)
+    if clamped and expr.is_Pow and not (expr.exp.is_number and float(expr.exp).is_integer()):
+        return lambda values: operation(((base := first(values)) + abs(base)) / 2, others[0](values))
     if not others:
         return lambda values: operation(first(values))
     return lambda values: reduce(operation, (other(values) for other in others), first(values))

@@ -25,7 +25,7 @@ class VariableMap:
         self.model, self.units = model, units
         self.features = [feature / scale for feature, scale in zip(model.features, units.features.tolist())]
         self.scales: dict[torch.device, tuple[Tensor, Tensor]] = {}
-        self.evaluators = [evaluator(feature, torch) for feature in self.features]
+        self.evaluators = [evaluator(feature, torch, clamped=True) for feature in self.features]
 
     def __call__(
         self,
@@ -63,7 +63,7 @@ class VariableMap:
     def _slopes(self, scales: Mapping[str, float]) -> list[tuple[int, int, Any]]:
         """The features' derivatives by these scaled names, wherever not zero: (variable, name, evaluator)."""
         return [
-            (k, i, evaluator(feature.diff(sympy.Symbol(name)) * scale, torch))
+            (k, i, evaluator(feature.diff(sympy.Symbol(name)) * scale, torch, clamped=True))
             for k, feature in enumerate(self.features, len(self.model.states + self.model.inputs))
             for i, (name, scale) in enumerate(scales.items())
             if feature.has(sympy.Symbol(name))
@@ -99,5 +99,6 @@ class PolynomialRates:
         """The chain rule: adds to a Jacobian what passes through the features, which have these `slopes`."""
         named = self.variables.named(x, drive, self.constants) if slopes else {}
         for variable, column, slope in slopes:
-            jacobian[:, :, column] += gradient[:, :, variable] * filled(slope(named), x)[:, None]
+            values = filled(slope(named), x).nan_to_num(0, 0, 0)  # at a law's edge, as for √x at 0, it is 0/0 or 1/0
+            jacobian[:, :, column] += gradient[:, :, variable] * values[:, None]
         return jacobian

@@ -8,15 +8,18 @@ import numpy as np
 from polyode.inference.problem import Problem
 from polyode.selection.agenda import budget
 from polyode.selection.criterion import evidence_score
+from polyode.selection.laws.weighing import score_with_laws
 from polyode.selection.state import CLOSING, FitState, Task
 from polyode.selection.variants.errors import log_errors
 from polyode.selection.variants.inputs import other_joins
+from polyode.selection.variants.laws import with_laws
 from polyode.selection.variants.runs import varying_terms
 
 # Each is given the leading variant's problem and its finished state. It returns the states that begin other variants,
 # the most promising first, or none where the residuals give no reason to. A new leader is put to all of them again.
 PROPOSERS: dict[str, Callable[[Problem, FitState], Sequence[FitState]]] = {
     "inputs": other_joins,
+    "laws": with_laws,
     "runs": varying_terms,
     "errors": log_errors,
 }
@@ -34,9 +37,9 @@ def weigh(problem: Problem, state: FitState, task: Task) -> FitState:
 def compare(problem: Problem, state: FitState, task: Task) -> FitState:
     """Files the finished variant, and goes on to the next proposal. After the last, the leader's state is the fit's."""
     finished, waiting, spent = state.finished, state.waiting, state.spent + problem.meter.work
-    if state.best:
-        own = replace(state, agenda=(), finished=(), waiting=(), kept=None)
-        if state.score < min((other.score for other in finished), default=np.inf):
+    own = replace(state, agenda=(), finished=(), waiting=(), kept=None, score=score_with_laws(problem, state))
+    if own.best and (own.score < np.inf or not finished):
+        if own.score < min((other.score for other in finished), default=np.inf):
             waiting = (*(each for each in waiting if not isinstance(each, str)), *PROPOSERS)
         finished = tuple(sorted([*finished, own], key=lambda each: each.score))
     leader, problem.meter.work = finished[0], 0.0
@@ -46,7 +49,7 @@ def compare(problem: Problem, state: FitState, task: Task) -> FitState:
         if not isinstance(first, str):
             begun = replace(first, agenda=(*first.agenda, *CLOSE), finished=finished, waiting=tuple(rest))
             return replace(begun, steps=state.steps, spent=spent)
-        waiting = (*PROPOSERS[first](problem, leader), *rest)
+        waiting = (*PROPOSERS[first](problem, replace(leader, finished=finished[1:])), *rest)
     return replace(leader, agenda=_over_shards(problem), finished=finished[1:], steps=state.steps, spent=spent)
 
 

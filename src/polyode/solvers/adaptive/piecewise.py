@@ -26,7 +26,11 @@ def solve(
     edges, picard, done = course.edges, Picard(field, course, effort), 0
     with np.errstate(all="ignore"), warnings.catch_warnings():
         raise_lsoda_failures()
-        atol = effort.tolerance * FLOOR * _sizes(field, x0, t, signal)
+        sizes = _sizes(field, x0, t, signal)
+        if hasattr(field, "soften"):
+            field.soften(np.median(sizes, axis=0))
+        atol = effort.tolerance * FLOOR * sizes * np.where(getattr(field, "proportional", False), DEPTH, 1.0)
+        atol = np.maximum(atol, 1e-260)
         while done < len(edges) - 1 and len(live):
             path = picard.cross(x, done, atol)
             begin, done = float(edges[done]), done + (len(path.edges) - 1 if path else 1)
@@ -54,5 +58,4 @@ def _sizes(field: Field, x0: np.ndarray, t: np.ndarray, signal: Signal | None) -
         duration = np.fmin(abs(t[-1] - t[0]), np.where(size > 0, size / speed, np.inf).min(axis=0))
         size = np.where(size > 0, size, np.nan_to_num(duration * speed, posinf=0.0))
     fallback = np.where(size > 0, size, np.inf).min(axis=0)
-    size = np.where(size > 0, size, np.where(np.isfinite(fallback), fallback, DEPTH)).T
-    return np.maximum(size * np.where(getattr(field, "proportional", False), DEPTH, 1.0), 1e-250)
+    return np.where(size > 0, size, np.where(np.isfinite(fallback), fallback, DEPTH)).T

@@ -1,0 +1,1 @@
+"""The search for laws on the linear problem about a fitted point, which needs no integration."""
