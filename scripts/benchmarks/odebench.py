@@ -1,4 +1,8 @@
-"""ODEBench (d'Ascoli et al., ODEFormer): 63 systems with two starts each, sampled at 150 times on [0, 10]."""
+"""Published collections of systems.
+
+ODEBench (d'Ascoli et al., ODEFormer) has 63 with two starts each, sampled at 150 times on [0, 10]. Gilpin's dysts has
+chaotic ones with one start, sampled at 1,000 times over ten periods.
+"""
 
 import json
 from dataclasses import dataclass
@@ -13,7 +17,7 @@ from polyode.data.systems import System
 
 @dataclass(frozen=True)
 class Case:
-    number: int
+    number: int | str
     system: System
 
     @cached_property
@@ -44,6 +48,11 @@ def with_noise(clean: list[np.ndarray], noise: float, seed: int) -> list[np.ndar
 def read_cases(path: Path, polynomial: bool = False) -> list[Case]:
     cases = []
     for entry in json.loads(path.read_text()):
+        if "period" in entry:
+            equations = [f"x{i}' = {rate.replace('Abs', 'abs')}" for i, rate in enumerate(entry["equations"])]
+            system = System(equations, [entry["initial_condition"]], 10 * entry["period"], 1000, tolerance=1e-12) if entry["polynomial"] else None
+            cases += [Case(entry["name"], system)] if system else []
+            continue
         equations = [f"x_{i}' = {rate.replace('Abs', 'abs')}" for i, rate in enumerate(entry["substituted"][0])]
         cases.append(Case(entry["id"], System(equations, entry["init"], t_end=10, points=150, tolerance=1e-12)))
     return [case for case in cases if case.terms is not None or not polynomial]

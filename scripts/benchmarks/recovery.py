@@ -1,13 +1,14 @@
-"""How often the terms are exactly right: on ODEBench's polynomial systems, on noisy Lorenz data, on random systems."""
+"""How often the terms are exactly right: on the polynomial systems of ODEBench and of dysts, and on noisy Lorenz data."""
 
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.odebench import Case, read_cases, with_noise
-from benchmarks.random_systems import Terms, random_record, terms_of
+from benchmarks.random_systems import Terms, terms_of
 from polyode import PolyODE
 from polyode.data.systems import System
 
@@ -18,15 +19,16 @@ def found(model: PolyODE) -> Terms:
     return model.equations_.numbered_terms()
 
 
-def recovery(path: Path, noises: list[float], seeds: int, peers: bool) -> None:
+def recovery(path: Path, noises: list[float], seeds: int, peers: bool, rows: int | None = None) -> None:
     """With the degree given, at seed 0 and beside PySINDy; then with no degree, as a mean over seeds."""
     cases = read_cases(path, polynomial=True)
+    cases = [replace(case, system=replace(case.system, points=rows)) for case in cases] if rows else cases
     print(f"| noise | PySINDy, defaults | PySINDy, best of 200 | polyode | median fit | no degree, {seeds} seeds |")
     print("|---|---|---|---|---|---|")
     for noise in noises:
         given, seconds = zip(*(_recovers(case, noise, 0, case.degree) for case in cases))
-        drawn = range(seeds if noise else 1)
-        free = np.mean([sum(_recovers(case, noise, seed, "auto")[0] for case in cases) for seed in drawn])
+        drawn = range(seeds if noise else min(seeds, 1))
+        free = np.mean([sum(_recovers(case, noise, seed, "auto")[0] for case in cases) for seed in drawn] or np.nan)
         default, best = _sindy_counts(cases, noise) if peers else ("", "")
         print(
             f"| {noise:.0%} | {default} | {best} | {sum(given)} | {np.median(seconds):.3f} s | {free:.1f} |", flush=True
@@ -58,22 +60,3 @@ def lorenz(noises: list[float], seeds: int) -> None:
     for noise in noises:
         models = [PolyODE().fit(with_noise(data.values, noise, seed), list(data.times)) for seed in range(seeds)]
         print(f"{noise:.0%} noise: exact in {sum(found(m).keys() == system.terms().keys() for m in models)} of {seeds}")
-
-
-def calibration(systems: int) -> None:
-    right, doubted, covered, missing = [], [], [], 0
-    for seed in range(systems):
-        record = random_record(seed)
-        model = PolyODE().fit(record.values, record.times)
-        right.append(found(model).keys() == record.terms.keys())
-        doubted.append(any(doubt.kind != "blow-up" for doubt in model.equations_.doubts))
-        intervals = dict(zip(found(model), model.summary()[["low", "high"]].to_numpy()))
-        covered += [low <= record.terms[k] <= high for k, (low, high) in intervals.items() if k in record.terms]
-        missing += len(record.terms.keys() - intervals.keys())
-    right, doubted = np.array(right), np.array(doubted)
-    print(f"exactly right: {right.mean():.1%} of {systems}")
-    print(f"95% intervals cover: {np.mean(covered):.1%} of {len(covered)} true terms found; {missing} were not found")
-    print(f"right, of the fits with no doubt about their terms: {right[~doubted].mean():.1%}")
-    print(f"doubted, of the right fits: {doubted[right].mean():.1%}")
-    noise = [np.random.default_rng(seed).normal(seed % 3, size=(30 + 7 * seed, 1 + seed % 4)) for seed in range(40)]
-    print(f"pure noise gives no terms: {sum(PolyODE().fit(x, 1.0).size == 0 for x in noise)} of {len(noise)}")

@@ -13,6 +13,7 @@ PARTS = {
     "startup": "usage",
     "features": "features",
     "scale": "scale",
+    "loads": "awkward_loads",
     "narrow": "narrow",
     "gpu": "gpu",
 }
