@@ -10,7 +10,7 @@ from benchmarks.timing import duration, heading, row, timed, times
 from polyode import PolyODE
 from polyode.data.systems import System
 
-DRIVEN = ["x' = -x + y*z + u", "y' = -y - x*z + v", "z' = -0.5*z + x"]
+DRIVEN = ["x' = -x + y*z + 2*sin(1.3*t)", "y' = -y - x*z + 2*cos(0.7*t)", "z' = -0.5*z + x"]
 
 
 def plate(wells: int) -> None:
@@ -27,11 +27,15 @@ def wide(states: int) -> None:
 
 def driven(explained: bool) -> None:
     """5,000 rows of three states and two inputs. Unexplained, the states are smoothed random walks."""
-    inputs = {"u": "2*sin(1.3*t) + sin(0.31*t)", "v": "2*cos(0.7*t)"}
-    data = System(DRIVEN, [[1, 0, 0]], 250, 5000, inputs=inputs, noise=0.02, tolerance=1e-8).sample()
+    data = System(DRIVEN, [[1, 0, 0]], 250, 5000, noise=0.02, tolerance=1e-8).sample()
     walks = np.random.default_rng(0).standard_normal((5000, 3)).cumsum(axis=0).cumsum(axis=0)
-    x = data.values[0] if explained else np.sin(walks / 300) + 0.02 * np.random.default_rng(1).standard_normal((5000, 3))
-    PolyODE().fit(x, data.times[0], data.inputs[0].values)
+    x = (
+        data.values[0]
+        if explained
+        else np.sin(walks / 300) + 0.02 * np.random.default_rng(1).standard_normal((5000, 3))
+    )
+    t = data.times[0]
+    PolyODE().fit(x, t, np.c_[np.sin(1.3 * t), np.cos(0.7 * t)])
 
 
 def each_alone(runs: list[np.ndarray]) -> None:
@@ -39,7 +43,9 @@ def each_alone(runs: list[np.ndarray]) -> None:
 
     def residuals(logs: np.ndarray, conc: np.ndarray) -> np.ndarray:
         ka, ke, clearance = np.exp(logs)
-        blood = solve_ivp(lambda _, x: [-ka * x[0], ka * x[0] - ke * x[1]], (0, 24), [4, 0], t_eval=HOURS, rtol=1e-6).y[1]
+        blood = solve_ivp(lambda _, x: [-ka * x[0], ka * x[0] - ke * x[1]], (0, 24), [4, 0], t_eval=HOURS, rtol=1e-6).y[
+            1
+        ]
         return blood * ke / clearance - conc
 
     for conc in runs:
@@ -53,7 +59,10 @@ def loads() -> None:
     pairs = {
         ("a plate of 96 wells", "12 wells"): (lambda: plate(96), lambda: plate(12)),
         ("60 states of 100 rows", "24 states"): (lambda: wide(60), lambda: wide(24)),
-        ("5,000 rows that nothing explains", "as many that a model does"): (lambda: driven(False), lambda: driven(True)),
+        ("5,000 rows that nothing explains", "as many that a model does"): (
+            lambda: driven(False),
+            lambda: driven(True),
+        ),
         ("1,000 subjects", "100 subjects"): (lambda: fit_study(many), lambda: fit_study(few)),
         ("100 subjects", "SciPy, each subject alone"): (lambda: fit_study(few), lambda: each_alone(few)),
     }

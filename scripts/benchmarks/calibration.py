@@ -54,16 +54,22 @@ def _calibrated(make: Callable[[int], Record], systems: int) -> list[str]:
 def study(subjects: int, seed: int) -> list[np.ndarray]:
     """An oral dose in each subject, whose log ka and log CL vary by 0.4 and 0.2, measured with an error of 0.4."""
     rng, ke = np.random.default_rng(seed), POPULATION["ke"]
-    ka, clearance = (POPULATION[name] * rng.lognormal(0, spread, (subjects, 1)) for name, spread in (("ka", 0.4), ("CL", 0.2)))
+    ka, clearance = (
+        POPULATION[name] * rng.lognormal(0, spread, (subjects, 1)) for name, spread in (("ka", 0.4), ("CL", 0.2))
+    )
     conc = 4 * ke * ka / (clearance * (ka - ke)) * (np.exp(-ke * HOURS) - np.exp(-ka * HOURS))
     return list(conc + 0.4 * rng.standard_normal(conc.shape))
 
 
 def fit_study(runs: list[np.ndarray]) -> PolyODE:
-    return PolyODE(prior=ABSORPTION, noise="additive").fit([x[:, None] for x in runs], [HOURS] * len(runs), feature_names=["conc"])
+    return PolyODE(prior=ABSORPTION, noise="additive").fit(
+        [x[:, None] for x in runs], [HOURS] * len(runs), feature_names=["conc"]
+    )
 
 
 def studies(count: int) -> None:
     tables = [fit_study(study(12, seed)).constants().set_index("constant") for seed in range(count)]
     for name, value in POPULATION.items():
-        print(f"{name}: 95% intervals cover {np.mean([t.low[name] <= value <= t.high[name] for t in tables]):.1%} of {count}")
+        print(
+            f"{name}: 95% intervals cover {np.mean([t.low[name] <= value <= t.high[name] for t in tables]):.1%} of {count}"
+        )

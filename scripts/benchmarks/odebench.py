@@ -50,7 +50,11 @@ def read_cases(path: Path, polynomial: bool = False) -> list[Case]:
     for entry in json.loads(path.read_text()):
         if "period" in entry:
             equations = [f"x{i}' = {rate.replace('Abs', 'abs')}" for i, rate in enumerate(entry["equations"])]
-            system = System(equations, [entry["initial_condition"]], 10 * entry["period"], 1000, tolerance=1e-12) if entry["polynomial"] else None
+            system = (
+                System(equations, [entry["initial_condition"]], 10 * entry["period"], 1000, tolerance=1e-12)
+                if entry["polynomial"]
+                else None
+            )
             cases += [Case(entry["name"], system)] if system else []
             continue
         equations = [f"x_{i}' = {rate.replace('Abs', 'abs')}" for i, rate in enumerate(entry["substituted"][0])]
