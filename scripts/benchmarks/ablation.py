@@ -1,4 +1,4 @@
-"""What each rule of the search and of the noise is worth: the benchmarks' small fits, with each switched off in turn."""
+"""What each rule of the search and of the noise is worth: small fits, with each switched off in turn."""
 
 import time
 from dataclasses import fields, replace
@@ -25,7 +25,7 @@ OFF = {
 
 
 def records(odebench: Path, every: int) -> list[Record]:
-    """Every so many of: ODEBench from a loose solver, at 5% noise, and in 24 rows at 2%; and both kinds of random system."""
+    """Every so many of ODEBench (from a loose solver, at 5% noise, and in 24 rows at 2%) and of the random systems."""
     found = []
     kinds = [({"method": "RK45", "tolerance": 1e-3}, 0.0), ({}, 0.05), ({"points": 24}, 0.02)]
     for first, (changes, noise) in enumerate(kinds):

@@ -71,5 +71,5 @@ def studies(count: int) -> None:
     tables = [fit_study(study(12, seed)).constants().set_index("constant") for seed in range(count)]
     for name, value in POPULATION.items():
         print(
-            f"{name}: 95% intervals cover {np.mean([t.low[name] <= value <= t.high[name] for t in tables]):.1%} of {count}"
+            f"{name}: intervals cover {np.mean([t.low[name] <= value <= t.high[name] for t in tables]):.1%} of {count}"
         )

@@ -1,4 +1,4 @@
-"""How often the terms are exactly right: on the polynomial systems of ODEBench and of dysts, and on noisy Lorenz data."""
+"""How often the terms are exactly right: on the polynomial systems of ODEBench and of dysts, and on Lorenz's."""
 
 import time
 from collections import Counter

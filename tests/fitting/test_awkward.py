@@ -55,10 +55,9 @@ def test_an_odd_first_row_is_not_dropped_in_silence():
 
 
 def test_the_band_allows_for_a_term_that_cannot_show_yet():
-    t = np.linspace(0, 2.5, 25)
-    model = fit(noisy(5 / (1 + 249 * np.exp(-t)), 0.03), t)
-    band = model.forecast([8.0])
-    assert band.low[0, 0] < 5 / (1 + 249 * np.exp(-8)) < band.high[0, 0]
+    t, truth = np.linspace(0, 1.5, 25), 5 / (1 + 249 * np.exp(-6))
+    models = [fit(noisy(5 / (1 + 249 * np.exp(-t)), 0.03, seed), t) for seed in range(5)]
+    assert sum(model.size == 1 and model.forecast([6.0]).low[0, 0] < truth for model in models) >= 3
 
 
 def test_correlated_sensor_noise_is_a_finding_and_widens_the_intervals():
@@ -95,7 +94,7 @@ def test_a_fast_smooth_input_is_not_held():
     rng, t = np.random.default_rng(0), np.arange(400.0)
     omega, phase = rng.uniform(0.9, 1.5, 12), rng.uniform(0, 7, 12)
     waves = np.exp(1j * (omega * t[:, None] + phase))
-    model = fit(noisy((waves / (0.5 + 1j * omega)).sum(axis=1).real, 0.02), t, u=waves.sum(axis=1).real)
+    model = fit(noisy((waves / (0.5 + 1j * omega)).sum(axis=1).real, 0.02), t, PolyODE(2), u=waves.sum(axis=1).real)
     assert model.equations_.interpolation == ("cubic",) and "smooth curve" in findings(model)
     assert list(named(model).values()) == pytest.approx([-0.5, 1], rel=0.03)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln, log_ndtr, xlogy
 
 from polyode.inference.elimination import normal_matrix
 from polyode.inference.gauss_newton import Linearisation
@@ -27,10 +27,20 @@ def log_likelihood(point: Linearisation) -> float:
     logdet = solve_block_tridiagonal(*blocks, point.fit.x.new_zeros(*weight.shape, 1))[1]
     priors = torch.where(samples.predicted, weights.continuity, 1.0)  # which `constant` holds already
     volume = float(logdet - 2 * ((weight / priors).log() * held).sum()) + weights.constant - weights.penalty
-    squares = point.cost + weights.quiet
+    under = (
+        np.zeros(0)
+        if samples.censored is None
+        else (point.off[0] * weights.observation)[samples.censored].cpu().numpy()
+    )
+    squares = point.cost + weights.quiet + 2 * log_ndtr(-under).sum()  # of the other values
+
+    def deviance(scale: float) -> float:
+        return squares / scale + samples.count * np.log(2 * np.pi * scale) - 2 * log_ndtr(-under / np.sqrt(scale)).sum()
+
     scale = 1.0 if problem.absolute else squares / samples.count
-    total = -(squares / scale + samples.count * np.log(2 * np.pi * scale) + volume) / 2 - log_units(problem)
-    return total + _counts_less_normal(point, scale)
+    if len(under) and not problem.absolute:
+        scale = min(scale * np.geomspace(0.5, 4, 100), key=deviance)
+    return -(deviance(scale) + volume) / 2 - log_units(problem) + _counts_less_normal(point, scale)
 
 
 def log_units(problem: Problem) -> float:

@@ -11,6 +11,7 @@ from polyode.inference.problem import Problem
 
 FLOOR = 1e-9  # no scaled state is known better than this
 EXACT = 1e-4  # an exact value's error, as a share of its state's noise
+STEADFAST = 3e-6  # how far a run's own constant may wander in a step, as a share of its prior's width
 # The prior on a start that nothing observes is centred where the start is, so it only damps a step. Its precision is
 # this share of a measurement's, and at least this much on the start's relative size, or a free scale would run away.
 START_SHARE, START_PRECISION = 1e-5, 10.0
@@ -124,7 +125,7 @@ def weigh(
     gained = samples.tensor((noise.process_noise / noise.scatter[:states]) ** 2) * local * exposure
     continuity_variance = torch.where(samples.known_start, EXACT**2 * local, least**2 * local + gained)
     if len(noise.between):
-        shares = torch.where(samples.linked_node, EXACT**2, 1.0).to(local)
+        shares = torch.where(samples.linked_node, STEADFAST**2, 1.0).to(local)
         continuity_variance[:, problem.own] = samples.tensor(noise.between**2) * shares
         penalty += np.log(len(samples.opens)) * len(problem.model.varying)
     continuity = samples.predicted * continuity_variance.rsqrt()

@@ -23,9 +23,11 @@ from polyode.models.request import Request
 from polyode.models.table import read_terms
 from polyode.models.totals import read_totals
 from polyode.models.transitions import Transition
+from polyode.models.units import root_mean_square
 from polyode.symbolic.expansion import distinct
 
 AUTO_DEGREE = 5  # the highest that the evidence picks among
+MAX_DECADES = 290  # a term whose coefficient would be further than this from 1 cannot be written as a float
 STRUCTURES = ("populations", "reactions")
 FLOW = Transition()
 
@@ -73,6 +75,8 @@ def _built(data: Trajectories, request: Request, transition: Transition) -> Mode
     dosed = [sympy.Tuple(*model.doses.values()).has(sympy.Symbol(name)) for name in model.inputs]
     inputs, levels = len(model.states) + np.arange(len(model.inputs)), np.where(dosed, 1, _levels(data))
 
+    decades = np.log10(root_mean_square(np.concatenate(data.in_order(model.columns).values)))[: model.measured]
+
     def build(top: int) -> Model:
         if top > MAX_TERMS or comb(width + top, top) > MAX_TERMS:
             raise TooManyCandidates(
@@ -81,6 +85,8 @@ def _built(data: Trajectories, request: Request, transition: Transition) -> Mode
             )
         exponents = np.pad(monomial_exponents(width, top), ((0, 0), (0, len(model.variables) - width)))
         exponents = exponents[(exponents[:, inputs] < levels).all(axis=1)]
+        sizes = decades[:, None] - exponents[:, : len(decades)] @ decades
+        exponents = exponents[(np.abs(sizes) < MAX_DECADES).all(axis=0)]
         if model.features:
             exponents = exponents[distinct(exponents, list(model.variables))]
         table = read_terms(prior, model, exponents, incomplete, structure == "populations")

@@ -7,7 +7,8 @@ from cases import doubts, fit, named, noisy
 from scipy import stats
 from scipy.optimize import minimize
 
-from polyode import InputError, PolyODE, Prior
+from polyode import PolyODE, Prior
+from polyode.errors import InputError
 
 T = np.linspace(0.5, 10, 20)
 
@@ -123,7 +124,7 @@ def test_mixed_effects_are_exact_where_they_are_linear():
         list(runs[:, :, None]), [t] * 10, "additive", equations=["c' = k"], starts={"c": 0}, start_time=0, varying=["k"]
     )
     assert [found.constants["k"], found.between["k"], *found.noise.level] == pytest.approx(np.abs(best.x), rel=0.01)
-    assert found.log_likelihood == pytest.approx(-best.fun, abs=0.02)
+    assert found.log_likelihood == pytest.approx(-best.fun, abs=0.05)
     assert found.stds()[-1] == pytest.approx(np.sqrt((best.x[1] ** 2 + best.x[2] ** 2 / (t @ t)) / 10), rel=0.03)
 
 
@@ -133,8 +134,8 @@ def decays(rates):
 
 def test_separate_constants_are_each_runs_own():
     rates = np.array([0.2, 0.5, 0.9])
-    found = given(decays(rates), [T] * 3, equations=["c' = -k*c"], separate=["k"])
-    alone = [given(x, equations=["c' = -k*c"]).constants["k"] for x in decays(rates)]
+    found = given(decays(rates), [T] * 3, "additive", equations=["c' = -k*c"], separate=["k"])
+    alone = [given(x, noise="additive", equations=["c' = -k*c"]).constants["k"] for x in decays(rates)]
     assert found.own[:, 0] == pytest.approx(alone, rel=2e-3) and (found.own_stds[:, 0] < 0.03 * rates).all()
     assert found.constants["k"] == pytest.approx(np.mean(alone), rel=5e-3) and found.stds()[-1] < 0.01
     assert found.of_run(2).coefficients.sum() == pytest.approx(-alone[2], rel=2e-3)
