@@ -13,7 +13,7 @@ from polyode.command.schema import Settings
 from polyode.errors import InputError
 
 BOUNDS = {"least": (operator.ge, "at least"), "above": (operator.gt, "above"), "most": (operator.le, "at most")}
-OF_GIVEN = ("equations", "guesses", "starts", "positive", "negative")  # the fields of a prior that any network takes
+OF_GIVEN = ("equations", "guesses", "bounds", "starts", "positive", "negative")  # of a prior, for any network
 OF_EXPERIMENTS = ("start_time", "doses", "varying", "separate")  # and those that only Gauss-Newton does
 MAX_DEGREE = 100  # far past what float64 can resolve, and it keeps a slip of the finger from filling the memory
 

@@ -220,6 +220,7 @@ class Prior:
     negative: list[str] = key([])
     conserved: list[str] = key([])
     equations: list[str] = key([])
+    bounds: Any = None
     guesses: Any = None  # a mapping; declared as one, it would refuse names that it did not already hold
     starts: Any = None
     start_time: float | None = None

@@ -24,6 +24,9 @@ from polyode.terms.variables import PolynomialRates
 
 WORK, FEWEST_TRIALS = 4000, 3  # a field that needs very many stages is nearly exact already, or else far astray
 FIRST_SPREAD = 0.2  # of a constant between runs, as a share of it, before any estimate
+RESTRAINT = 0.1  # the deviance that a step must gain to double a constant
+CORRECTIONS = 3  # of the states alone, after a step
+NEARBY = 0.1  # the share of a constant over which the linearisation is trusted to judge convergence
 
 
 @dataclass(frozen=True)
@@ -192,8 +195,21 @@ class Linearisation:
         if fit.ridge:
             prior = np.sqrt(fit.ridge) * np.eye(len(fit.active), len(fit.theta))
             design, target = np.r_[design, prior], np.r_[target, -prior @ fit.theta]
-        signs = self.problem.terms.signs(fit.active)[: len(fit.theta)]
-        return least_squares(design, target, damping_for(design, target, share), signs, -fit.theta)
+        if len(self._sizes):  # or a constant would run off along a flat valley, for next to no gain
+            restraint = np.sqrt(RESTRAINT * self.predicted() / self.problem.count) / self._sizes
+            design = np.r_[design, np.eye(len(fit.theta))[len(fit.active) :] * restraint[:, None]]
+            target = np.r_[target, 0 * restraint]
+        return least_squares(design, target, damping_for(design, target, share), limits=self.limits - fit.theta)
+
+    @property
+    def _sizes(self) -> Float[np.ndarray, " constant"]:
+        """Against which the constants' steps are measured."""
+        constants = self.fit.theta[len(self.fit.active) :]
+        return np.abs(constants) + self.problem.guesses.sizes[: len(constants)] if len(constants) else constants
+
+    @property
+    def limits(self) -> Float[np.ndarray, "2 parameter"]:
+        return self.problem.terms.limits(self.fit.active)[:, : len(self.fit.theta)]
 
     @cached_property
     def full_step(self) -> Theta:
@@ -221,16 +237,38 @@ class Linearisation:
     def remaining(self) -> float:
         return self.result.deviance - self.goal if self.cost < np.inf else 0.0
 
+    @property
+    def shortfall(self) -> float:
+        """What the deviance would gain nearby. Unlike `remaining`, it vanishes at a minimum that is nearly singular."""
+        triangle, reach = self.reduction.triangle, np.r_[np.full(len(self.fit.active), np.inf), NEARBY * self._sizes]
+        limits = (self.limits - self.fit.theta).clip(-reach, reach)
+        step = least_squares(triangle[:, :-1], -triangle[:, -1], limits=limits)
+        return self.result.deviance - self.deviance(self.predicted(step))
+
     def moved(self, step: Theta, share: float = 1.0) -> "Linearisation":
         """The states follow the step in θ, and make this share of their own correction."""
         x = self.fit.x + self.reduction.shifts @ self.problem.samples.tensor(np.append(step, share))
-        fit = replace(self.fit, theta=self.fit.theta + step, x=x)
+        fit = replace(self.fit, theta=(self.fit.theta + step).clip(*self.limits), x=x)
         return Linearisation.at(self.problem, fit, self.weights, None if len(step) else self.field)
 
     def trial(self, share: float) -> tuple["Linearisation", float]:
         step = self.full_step if share == 1 else self.step(share)
         moved = self.moved(step, share)
+        if self.fit.noise.deterministic and not self.problem.terms.searched:
+            moved = self._mended(moved)
         return moved, self.gain_ratio(moved, step, share)
+
+    def _mended(self, moved: "Linearisation") -> "Linearisation":
+        """A given model's long step may outrun the solver's steps, or break continuity at second order."""
+        stepping = moved.fit.stepping
+        if not moved.predicted() < 1e3 * self.cost and stepping.tolerance and stepping.work < WORK / 10:
+            fit = replace(moved.fit, stepping=replace(stepping, counts=3 * stepping.counts))
+            moved = Linearisation.at(self.problem, fit, self.weights, moved.field)
+        for _ in range(CORRECTIONS):
+            if not moved.predicted() < self.cost < moved.cost < np.inf:
+                break
+            moved = moved.moved(0 * moved.fit.theta)
+        return moved
 
     def gain_ratio(self, moved: "Linearisation", step: Theta, share: float = 1.0) -> float:
         """A step is also judged by the cost after re-solving the states: with little process noise, a good step

@@ -39,8 +39,8 @@ class _Tilted:
     def step(self, share: float) -> tuple[np.ndarray, float]:
         """With its predicted gain."""
         fit, design = self.point.fit, self.point.reduction.triangle[:, :-1]
-        signs = self.point.problem.terms.signs(fit.active)
-        step = least_squares(design, self.target, damping_for(design, self.target, share), signs, -fit.theta)
+        limits = self.point.limits - fit.theta
+        step = least_squares(design, self.target, damping_for(design, self.target, share), limits=limits)
         return step, float(self.target @ self.target - np.square(design @ step - self.target).sum())
 
     @property

@@ -11,6 +11,7 @@ from polyode.inference.error_models import STEADY
 from polyode.inference.noise import FLOOR, NoiseModel, outlier_threshold
 from polyode.inference.problem import Problem
 from polyode.inference.smoothing import neighbours
+from polyode.models.units import root_mean_square
 
 MEDIAN_SQUARE = 0.455  # of a standard normal variable
 
@@ -59,7 +60,7 @@ def fit_scatter(
         share = np.where(problem.measured, share, share.min())
         sizes = x.abs().median(0).values if (share < 1).any() else x.square().mean(0).sqrt()
         typical = np.where(problem.measured, 1, sizes.cpu().numpy().clip(1e-3, 1e3))
-    return replace(
+    noise = replace(
         noise,
         level=np.maximum(scatter * typical * np.sqrt(share), FLOOR),
         growth=scatter * np.sqrt(1 - share),
@@ -69,6 +70,26 @@ def fit_scatter(
         counted=counted if counted.any() else None,
         excess=off.square() * outliers * threshold**2 if outliers.any() else None,
     )
+    return with_hidden_sizes(problem, noise, x)
+
+
+def with_hidden_sizes(problem: Problem, noise: NoiseModel, x: Float[Tensor, "node column"]) -> NoiseModel:
+    """A given model's hidden states may grow by many decades. Each is resolved as finely, for the size that it has
+    reached, as the measured columns are for theirs.
+    """
+    if not problem.has_given_hidden:
+        return noise
+    hidden, samples, measured = slice(problem.model.measured, problem.own.start), problem.samples, problem.measured
+    values = x[:, hidden].abs().cpu().numpy()
+    values[:-1] = np.maximum(values[:-1], values[1:] * samples.linked[:, None])
+    apart = 2000.0 * samples.run[:, None]  # in the logs, so that each run's maximum starts afresh
+    reached = np.exp(np.maximum.accumulate(np.log(values + 1e-300) + apart) - apart)
+    size, steady = (x if noise.size is None else noise.size).clone(), (noise.level / noise.scatter)[measured].min()
+    least = 1e-3 * np.minimum(root_mean_square(values), 1)
+    size[:, hidden] = samples.tensor(np.maximum(values, steady * np.maximum(reached, least)))
+    level, growth = noise.level.copy(), noise.growth.copy()
+    level[hidden], growth[hidden] = 0.0, np.exp(np.log(noise.scatter[measured]).mean())
+    return replace(noise, level=level, growth=growth, size=size)
 
 
 def pooled_levels(problem: Problem, squares: np.ndarray, freedom: np.ndarray) -> Float[np.ndarray, " state"]:

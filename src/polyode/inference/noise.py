@@ -12,6 +12,7 @@ from polyode.inference.problem import Problem
 FLOOR = 1e-9  # no scaled state is known better than this
 EXACT = 1e-4  # an exact value's error, as a share of its state's noise
 STEADFAST = 3e-6  # how far a run's own constant may wander in a step, as a share of its prior's width
+LEAST_SLACK = 3e-4  # of continuity, as a share of the noise. With less, the elimination would lose too many digits
 # The prior on a start that nothing observes is centred where the start is, so it only damps a step. Its precision is
 # this share of a measurement's, and at least this much on the start's relative size, or a free scale would run away.
 START_SHARE, START_PRECISION = 1e-5, 10.0
@@ -120,7 +121,8 @@ def weigh(
         logs = float((1 - correlation**2).log().sum())
 
     # Continuity has a little variance even with no process noise: over a whole run, less than the error of its mean.
-    local, least = local[:, :states], max(0.3 / samples.longest, 3e-4)
+    # A given model's hidden state may act so strongly that any more than the least would pass for process noise.
+    local, least = local[:, :states], max(0.3 / samples.longest * (not problem.has_given_hidden), LEAST_SLACK)
     exposure = samples.arrivals.step[:, None] if problem.method.objective == "latent" else 1.0
     gained = samples.tensor((noise.process_noise / noise.scatter[:states]) ** 2) * local * exposure
     continuity_variance = torch.where(samples.known_start, EXACT**2 * local, least**2 * local + gained)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from polyode.data.trajectories import Trajectories
 from polyode.inference.error_models import ErrorModels
+from polyode.inference.guesses import Guesses
 from polyode.inference.method import Method
 from polyode.inference.samples import Samples, ScaledRows
 from polyode.inference.shards import split
@@ -145,9 +146,18 @@ class Problem:
         return slice(len(self.shown.model.states), len(self.model.states))
 
     @property
+    def has_given_hidden(self) -> bool:
+        """Whether the model is given, and has hidden states that are not just the measured ones' rates."""
+        return not self.terms.searched and self.shown.model.hidden > len(self.model.rate_of)
+
+    @property
     def memoryless(self) -> bool:
         """Whether the noise is taken to be white. In a given model's short runs, memory would only absorb its flaws."""
         return bool(self.model.differing) or (not self.terms.searched and self.samples.longest < self.tuning.short)
+
+    @cached_property
+    def guesses(self) -> Guesses:
+        return Guesses.of(self)
 
     @cached_property
     def errors(self) -> ErrorModels:

@@ -47,7 +47,7 @@ def converged(point: Linearisation) -> Linearisation:
     """Goes on until the fit and its white noise, whose weights or spreads between runs depend on it, stop moving."""
     for _ in range(5 * ROUNDS):
         trial = descend(white_estimate(point)[0].restepped(), tolerance=1e-3)
-        if trial.cost == np.inf:
+        if trial.cost == np.inf or trial.remaining > 1:
             break
         before, point = point.result.deviance, trial
         if abs(point.result.deviance - before) < 3e-3:

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from polyode.inference.problem import Problem
-from polyode.solvers.integrate import choose_substeps
+from polyode.solvers.integrate import MAX_SUBSTEPS, choose_substeps
 from polyode.solvers.radau import is_stiff
 from polyode.solvers.segments import Substeps
 from polyode.solvers.tableaus import TABLEAUS, Tableau
@@ -66,6 +66,8 @@ def choose_stepping(
     for solver in solvers:
         known = previous if previous and previous.solver == solver and typical < LOOSER * previous.tolerance else None
         limits = {"limit": most if solver == solvers[-1] else RK4_SUBSTEPS + 1} if method.solver == "auto" else {}
+        if solver == solvers[-1] and not problem.terms.searched:  # a given model may truly be that fast
+            limits = {"rescue": MAX_SUBSTEPS}
         # Steps that were chosen before may err by a little more, or each change of the fit would change them.
         allowed, guess = (2 * tolerance, known.counts) if known else (tolerance, None)
         counts = choose_substeps(field, x, segments, TABLEAUS[solver], allowed, guess, **limits).counts

@@ -53,7 +53,9 @@ class Tuning:
     precise: float = 3e3  # a short model with this signal-to-noise ratio leaves only a solver's error
     computed: float = 100.0  # data with this signal-to-noise ratio may come from a solver, and hold its artefacts
     artefact: float = 30.0  # times such data's error, under which a term's effect may be an artefact
-    attempts: float = 24  # starts for a given model's constants, at most
+    starts: float = 4.0  # times (unknowns + 2)²: so many starts in vain end the screen of a given model's constants
+    sign_penalty: float = 2.0  # for each value: against the signs as written, the screen must leave 1/e of the misfit
+    finalists: float = 3  # the minima of a screen that are fitted in full
 
     # Doubts and bands.
     sure: float = 0.9  # a chosen term that is less probable is in doubt

@@ -4,6 +4,7 @@ import base64
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from polyode.results.equations import Equations
 from polyode.results.notation import HTML, digits
 from polyode.results.scoring import Score
 from polyode.results.starts import Simulator
-from polyode.results.text import half_width, sides
+from polyode.results.text import RATE_BOUNDS, half_width, interval, sides
 
 CAPTIONS = {
     "fit": ("Fit and forecast", "Data as points; the model, simulated from the fitted start, as lines."),
@@ -76,19 +77,21 @@ def _verdict(equations: Equations) -> list[str]:
     if equations.time_unit:
         parts.append(f"<p class=note>Time is in {escape(equations.time_unit)}.</p>")
     parts += [f"<p class=doubt>{escape(doubt.message)}</p>" for doubt in equations.doubts]
-    stds, variables = equations.stds(), equations.variables
+    stds, limits, variables = equations.stds(), equations.limits(), equations.variables
     chances = [] if equations.probability is None else equations.probability[equations.coefficients != 0]
     terms = [
-        [HTML.name(state), HTML.monomial(variables, exponents) or "1", *_estimate(equations, value, std)]
+        [HTML.name(state), HTML.monomial(variables, exponents) or "1", *_estimate(equations, value, std, limits[k])]
         + [f"{chance:.2f}" for chance in chances[k : k + 1]]
         for k, (((state, exponents), value), std) in enumerate(zip(equations.terms().items(), stds))
     ]
     if terms:
         headings = ["equation", "term", "coefficient", "95% interval", "probability that it belongs"]
         parts += ["<h2>Terms</h2>", _table(headings[: len(terms[0])], terms)]
-    named = zip(equations.constants.items(), stds[equations.size :])
-    constants = [[HTML.name(name), *_estimate(equations, value, std)] for (name, value), std in named]
-    reactions = [[escape(name), *_estimate(equations, *rate)] for name, rate in equations.reactions.items()]
+    named = enumerate(equations.constants.items(), equations.size)
+    constants = [[HTML.name(name), *_estimate(equations, value, stds[k], limits[k])] for k, (name, value) in named]
+    reactions = [
+        [escape(name), *_estimate(equations, *rate, RATE_BOUNDS)] for name, rate in equations.reactions.items()
+    ]
     for heading, rows in {"constant": constants, "reaction": reactions}.items():
         if rows:
             parts += [f"<h2>{heading.title()}s</h2>", _table([heading, "value", "95% interval"], rows)]
@@ -104,11 +107,12 @@ def _scores(score: Score) -> list[str]:
     ]
 
 
-def _estimate(equations: Equations, value: float, std: float) -> list[str]:
+def _estimate(equations: Equations, value: float, std: float, bounds: Any) -> list[str]:
     half = float(half_width(equations, std))
-    low, middle, high = (HTML.number(digits(value + sign * half if sign else value, std)) for sign in (-1, 0, 1))
-    interval = f"{low} to {high}" if low != high else f"± {HTML.number(digits(half, precision=1))}"
-    return [middle, "" if np.isnan(std) else "not identified" if np.isinf(std) else interval if std else "fixed"]
+    middle, low, high = (HTML.number(digits(end, std)) for end in (value, *interval(equations, value, std, bounds)))
+    middle += " (at its bound)" * (value in bounds)
+    span = f"{low} to {high}" if low != high else f"± {HTML.number(digits(half, precision=1))}"
+    return [middle, "" if np.isnan(std) else "not identified" if np.isinf(std) else span if std else "fixed"]
 
 
 def _ladder(equations: Equations) -> list[str]:

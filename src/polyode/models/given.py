@@ -67,7 +67,7 @@ def given_model(
     used = sympy.Tuple(*functions, *terms.values(), *observations.values(), *starts.values(), *doses.values())
     constants = sorted(symbol.name for symbol in used.free_symbols - varying)
     empty = {name: 0.0 for name in doses if name not in (*data.names, *prior.guesses)}  # until its first dose
-    signs = _checked_signs(constants, names_in(model), prior, complete=not incomplete.any())
+    signs = _checked_signs(constants, model, prior, complete=not incomplete.any())
     none = np.zeros(0, dtype=int)
     model = replace(
         model,
@@ -169,17 +169,24 @@ def _defined_on(data: Trajectories, rate: sympy.Expr) -> sympy.Expr:
     )
 
 
-def _checked_signs(constants: list[str], names: tuple[str, ...], prior: Prior, complete: bool) -> np.ndarray:
+def _checked_signs(constants: list[str], model: Model, prior: Prior, complete: bool) -> np.ndarray:
     """Each constant's sign. Where terms are searched, the prior's signs may be of terms too."""
     # Short names are exempt: r is a common constant beside a state R.
-    spelled = {name.casefold().removesuffix("s"): name for name in names if len(name) > 2}
+    spelled = {name.casefold().removesuffix("s"): name for name in names_in(model) if len(name) > 2}
     for name in constants:
         if len(name) > 2 and (near := spelled.get(name.casefold().removesuffix("s"))):
             raise InputError(f"{unknown('column', name, [near])} If it is a constant, give it another name.")
         if name in prior.positive and name in prior.negative:
             raise InputError(f"The prior makes {quote(name)} both positive and negative.")
+    for name in set(prior.bounds) & set(model.states):
+        raise InputError(f"Bounds are for constants. To bound the start of {quote(name)}, name it in prior.starts.")
+    free = [name for name in model.states[model.measured :] if name not in prior.starts]
+    guessed = [name for name in prior.guesses if name not in free]
+    for name in set(guessed) & set(model.states):
+        raise InputError(f"The start of {quote(name)} is measured or given, so it takes no guess.")
     for name in (
-        *prior.guesses,
+        *guessed,
+        *prior.bounds,
         *prior.varying,
         *prior.separate,
         *((*prior.positive, *prior.negative) if complete else ()),
@@ -190,4 +197,10 @@ def _checked_signs(constants: list[str], names: tuple[str, ...], prior: Prior, c
     for name, sign in zip(constants, signs):
         if sign * prior.guesses.get(name, 0) < 0:
             raise InputError(f"The guess for {quote(name)} contradicts its sign.")
-    return signs
+        low, high = prior.interval(name)
+        if sign > 0 >= high or sign < 0 <= low:
+            raise InputError(f"The bounds of {quote(name)} contradict its sign.")
+        if not low <= prior.guesses.get(name, low) <= high:
+            raise InputError(f"The guess for {quote(name)} is outside its bounds.")
+    low, high = np.reshape([prior.interval(name) for name in constants], (-1, 2)).T
+    return np.select([low >= 0, high <= 0], [1, -1], signs)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from math import isfinite
+from math import inf, isfinite
 from numbers import Real
 from typing import Any
 
@@ -32,7 +32,9 @@ class Prior:
         Terms are searched where an equation ends in `+ ?`, and for a column that has no equation.
         `"conc = blood/V"` is an observation if `conc` is a column, and otherwise names a quantity.
     guesses : dict
-        The value from which each constant's fit starts.
+        The value from which the fit of a constant, or of a hidden state's start, begins.
+    bounds : dict
+        The least and the most that a constant can be: `{"ka": (0.1, 10)}`. None leaves a side open.
     starts : dict
         Each state's known start: a number, or an expression in inputs and constants.
     start_time : float
@@ -59,8 +61,10 @@ class Prior:
     doses: Mapping[str, str] = field(default_factory=dict)
     varying: Sequence[str] = ()
     separate: Sequence[str] = ()
+    bounds: Mapping[str, Sequence[float | None]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "bounds", _checked_bounds(self.bounds or {}))
         for name in (*OF_TERMS, "positive", "negative", "equations", "varying", "separate"):
             given = getattr(self, name)
             if isinstance(given, Mapping) or not all(isinstance(item, str | Real) for item in as_list(given)):
@@ -89,6 +93,11 @@ class Prior:
                 names |= {symbol.name for symbol in parse(text, (), free=True).free_symbols}
         return names
 
+    def interval(self, name: str) -> tuple[float, float]:
+        """A constant's bounds, with infinity for an open side."""
+        low, high = self.bounds.get(name, (None, None))
+        return -inf if low is None else low, inf if high is None else high
+
     @classmethod
     def of(cls, given: "Prior | Mapping[str, Any] | None") -> "Prior":
         if isinstance(given, Prior):
@@ -100,3 +109,15 @@ class Prior:
             if name not in known:
                 raise InputError(unknown("kind of prior knowledge", name, known))
         return cls(**(given or {}))
+
+
+def _checked_bounds(given: Any) -> dict[str, tuple[float | None, ...]]:
+    if not isinstance(given, Mapping):
+        raise InputError("The prior's bounds must map each name to two numbers, as in {k: [0.1, 10]}.")
+    bounds = {}
+    for name, pair in given.items():
+        ends = [edge if end is None else end for end, edge in zip(as_list(pair), (-inf, inf))]
+        if len(as_list(pair)) != 2 or not all(isinstance(end, Real) for end in ends) or not ends[0] < ends[1]:
+            raise InputError(f"In the prior's bounds, {quote(name)} needs two numbers with the lower first.")
+        bounds[name] = tuple(float(end) if isfinite(end) else None for end in ends)
+    return bounds

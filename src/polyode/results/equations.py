@@ -131,6 +131,10 @@ class Equations(Model):
             coefficients[place] = evaluator(formula, np)(constants)
         return replace(self, constants=constants, coefficients=coefficients, covariance=None, bounds=None, own=None)
 
+    def limits(self) -> Float[np.ndarray, "estimate 2"]:
+        """The least and the most that the prior allows the terms, then the constants."""
+        return np.tile([-np.inf, np.inf], (len(self.stds()), 1)) if self.bounds is None else self.bounds
+
     def stds(self) -> Float[np.ndarray, " estimate"]:
         """Of the terms, then the constants. Infinite where the data cannot identify one; NaN where unknown."""
         count = self.size + len(self.constants)

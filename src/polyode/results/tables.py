@@ -10,7 +10,7 @@ from polyode.data.names import quote
 from polyode.errors import InputError
 from polyode.models.variables import is_fitted
 from polyode.results.equations import Equations
-from polyode.results.text import half_width, monomials, run_estimates, sides
+from polyode.results.text import RATE_BOUNDS, interval, monomials, run_estimates, sides
 
 
 def summary(equations: Equations) -> pd.DataFrame:
@@ -22,7 +22,7 @@ def summary(equations: Equations) -> pd.DataFrame:
             "equation": [equations.states[i] for i in rows],
             "term": [names[j] for j in columns],
             "coefficient": values,
-            **_intervals(equations, values, equations.stds()[: equations.size]),
+            **_intervals(equations, values, equations.stds()[: equations.size], equations.limits()[: equations.size]),
             "probability": np.nan if equations.probability is None else equations.probability[rows, columns],
         }
     )
@@ -33,10 +33,10 @@ def constants(equations: Equations) -> pd.DataFrame:
     estimates = dict(zip(equations.constants, zip(equations.constants.values(), equations.stds()[equations.size :])))
     estimates |= equations.reactions
     values, stds = np.reshape(list(estimates.values()), (-1, 2)).T
+    limits = np.vstack([equations.limits()[equations.size :], *[RATE_BOUNDS] * len(equations.reactions)])
+    intervals = _intervals(equations, values, stds, limits)
     between = [equations.between.get(name, 0.0) for name in estimates]
-    return pd.DataFrame({"constant": list(estimates), "value": values, **_intervals(equations, values, stds)}).assign(
-        between=between
-    )
+    return pd.DataFrame({"constant": list(estimates), "value": values, **intervals, "between": between})
 
 
 def runs(equations: Equations) -> pd.DataFrame:
@@ -80,6 +80,6 @@ def ladder(rungs: Sequence[Equations]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["size", "evidence", "simulation_error", "equations"])
 
 
-def _intervals(equations: Equations, values: np.ndarray, stds: np.ndarray) -> dict[str, np.ndarray]:
-    half = half_width(equations, stds)
-    return {"std": stds, "low": values - half, "high": values + half}
+def _intervals(equations: Equations, values: np.ndarray, stds: np.ndarray, limits: np.ndarray) -> dict[str, np.ndarray]:
+    low, high = interval(equations, values, stds, limits.T)
+    return {"std": stds, "low": low, "high": high}

@@ -1,5 +1,7 @@
 """Equations as people read them."""
 
+from typing import Any
+
 import numpy as np
 import sympy
 from jaxtyping import Float
@@ -11,12 +13,19 @@ from polyode.results.notation import LATEX, PLAIN, Plain, Value, digits
 from polyode.results.written import events, written_sides
 
 LEVEL = 0.95
+UNBOUNDED, RATE_BOUNDS = (-np.inf, np.inf), (0.0, np.inf)  # the second are those of a reaction's constant
 LATEX_WIDTH = 62  # characters that fit a line of the article class
 
 
 def half_width(equations: Equations, std: np.ndarray | float) -> np.ndarray:
     """Of the 95% interval, by Student's t."""
     return stdtrit(np.clip(equations.freedom, 1, 1e9), (1 + LEVEL) / 2) * np.asarray(std)
+
+
+def interval(equations: Equations, value: Any, std: Any, bounds: Any) -> tuple[Any, Any]:
+    """The ends of the 95% interval, within the least and the most that the prior allows."""
+    half = half_width(equations, std)
+    return np.maximum(value - half, bounds[0]), np.minimum(value + half, bounds[1])
 
 
 def monomials(equations: Equations) -> list[str]:
@@ -57,11 +66,12 @@ def lines(equations: Equations, precision: int | None = None) -> list[str]:
     text = [f"{left} = {right}" for left, right in sides(equations, precision)] + events(equations)
     width = max(map(len, equations.reactions), default=0)
     for reaction, (rate, std) in equations.reactions.items():
-        text.append(f"{reaction:{width}}   k = {_estimate(equations, rate, std, precision)}")
-    for (name, value), std in zip(equations.constants.items(), equations.stds()[equations.size :]):
+        text.append(f"{reaction:{width}}   k = {_estimate(equations, rate, std, RATE_BOUNDS, precision)}")
+    stds, limits = equations.stds(), equations.limits()
+    for k, (name, value) in enumerate(equations.constants.items(), equations.size):
         holders = [PLAIN.expression(feature) for feature in equations.features if feature.has(sympy.Symbol(name))]
         where = f", in {' and '.join(holders)}" if holders and not equations.written else ""
-        text.append(f"{PLAIN.name(name)} = {_estimate(equations, value, std, precision)}{where}")
+        text.append(f"{PLAIN.name(name)} = {_estimate(equations, value, stds[k], limits[k], precision)}{where}")
         text[-1] += f", {variation(equations, name)}" * (name in equations.between)
     return text + _fitted_starts(equations, precision)
 
@@ -111,12 +121,12 @@ def _with_values(equations: Equations, precision: int | None) -> list[sympy.Expr
     return [variable.xreplace(values) for variable in equations.variables]
 
 
-def _estimate(equations: Equations, value: float, std: float, precision: int | None) -> str:
-    text = digits(value, std, precision)
-    if std == np.inf:
-        return f"{text} (not identified)"
-    low, high = (digits(value + sign * float(half_width(equations, std)), std, precision) for sign in (-1, 1))
-    return f"{text} (95%: {low} to {high})" if low != high else text
+def _estimate(equations: Equations, value: float, std: float, bounds: Any, precision: int | None) -> str:
+    low, high = (digits(float(end), std, precision) for end in interval(equations, value, std, bounds))
+    notes = ["at its bound"] if value in bounds else []
+    if std == np.inf or low != high:
+        notes.append("not identified" if std == np.inf else f"95%: {low} to {high}")
+    return digits(value, std, precision) + (f" ({'; '.join(notes)})" if notes else "")
 
 
 def variation(equations: Equations, name: str) -> str:
@@ -136,7 +146,7 @@ def _fitted_starts(equations: Equations, precision: int | None) -> list[str]:
             continue
         (values, stds, *_), name = estimates[state], PLAIN.name(state)
         if len(values) == 1:
-            text.append(f"{name} starts at {_estimate(equations, values[0], stds[0], precision)}")
+            text.append(f"{name} starts at {_estimate(equations, values[0], stds[0], UNBOUNDED, precision)}")
         else:
             low, high = (digits(end, precision=precision or 3) for end in (values.min(), values.max()))
             text.append(f"{name} starts between {low} and {high} in the {len(values):,} runs")

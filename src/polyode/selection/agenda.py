@@ -16,7 +16,8 @@ LAST_START = 5  # above this degree, a search is only widened
 def first_tasks(problem: Problem) -> tuple[Task, ...]:
     """Starts in order of promise, each followed by a look at higher degrees."""
     if not problem.terms.searched:
-        return (Task("constants"),)
+        guessed = ["guess"] * (not problem.has_given_hidden)
+        return tuple(Task(kind, priority=STARTS) for kind in (*guessed, "screen", "slip"))
     terms, top = problem.terms, int(problem.terms.unknowns.degree.max())
     starts, low = _starts(problem, top, plain=False), min(top, int(problem.tuning.first_degree))
     if top > low and not terms.unknowns.open_degree:  # the user expects that degree

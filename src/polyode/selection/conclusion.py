@@ -25,6 +25,7 @@ from polyode.selection.mixture import band_shares, mixed_probabilities, over_var
 from polyode.selection.neighbourhood import Neighbourhood
 from polyode.selection.runs import first_doses, with_runs
 from polyode.selection.state import FitState, Incumbent, Totals
+from polyode.solvers.least_squares import sign_limits
 
 INVOLVED = 0.02  # an estimate is lost along a flat direction that moves it by this share of what it moves the most
 NO_OUTLIERS = np.zeros((0, 2), dtype=int)
@@ -170,15 +171,15 @@ def _averaged(problem: Problem, fit: Fit, gaussians: list[tuple[float, Gaussian]
 
 
 def _bounds(problem: Problem, fit: Fit | Gaussian, equations: Equations) -> Float[np.ndarray, "estimate 2"] | None:
-    """An estimate keeps its sign if it only grows with parameters that keep theirs."""
-    signs = problem.shown.signs(fit.active)
-    if not signs.any():
+    """The constants have their own. A term keeps its sign if it only grows with parameters that keep theirs."""
+    signs, limits = problem.shown.signs(fit.active), problem.shown.limits(fit.active)
+    if np.isinf(limits).all():
         return None
     slopes = _slopes(problem, fit, equations)
     values = np.r_[list(equations.terms().values()), list(equations.constants.values())]
     side = np.where(values == 0, np.sign(slopes @ signs), np.sign(values))
     signed = ((slopes * signs * side[:, None] > 0) | (slopes == 0)).all(axis=1) & slopes.any(axis=1)
-    return np.c_[np.where(signed & (side > 0), 0, -np.inf), np.where(signed & (side < 0), 0, np.inf)]
+    return np.c_[sign_limits((signed * side)[: equations.size]), limits[:, len(fit.active) :]].T
 
 
 def _member(problem: Problem, weight: float, gaussian: Gaussian) -> Equations:

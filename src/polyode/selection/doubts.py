@@ -1,8 +1,13 @@
 """What the data do not settle. Each doubt says what was seen, how large it is, and the likeliest remedy."""
 
-import numpy as np
-from jaxtyping import Bool
+from dataclasses import replace
 
+import numpy as np
+import torch
+from jaxtyping import Bool
+from scipy.special import fdtrc
+
+from polyode.inference.gauss_newton import Linearisation
 from polyode.inference.problem import Problem
 from polyode.results.equations import Doubt, Equations
 from polyode.results.findings import place_of
@@ -13,6 +18,7 @@ from polyode.selection.state import FitState, Incumbent
 SYSTEMATIC = 2.0  # under the objective "segments", residuals inflated less than this pass for noise
 SERIES = 1e-5  # a miss down to this share of the spread counts, if the model's highest terms suggest a truncated series
 APART = 5.0  # standard deviations between two values of a constant that are not one solution
+CHANCE = 0.003  # that a right start is doubted
 NAMED = 4  # terms in one message
 FLAWS = {  # by the kind of pattern: what is seen in the errors, and the remedy
     "past": ("follow a pattern in time", "A state or an input may be missing (for an oscillating signal, try order=2)"),
@@ -32,13 +38,14 @@ def doubts_of(problem: Problem, state: FitState, equations: Equations, posterior
         _second_solution(best, equations),
         _other_variant(problem, state),
     )
+    poor = _no_terms(equations) or _contradicted_start(problem, best) or _explains_little(problem, best, equations)
     messages = {
-        "unexplained": _no_terms(equations) or _explains_little(problem, best, equations) or _flaw(problem, best),
+        "unexplained": poor or _flaw(problem, best),
         "rivals": " ".join(filter(None, rivals)),
         "unidentified": _unidentified(equations),
         "noise": _short_memory(problem, best),
         "outliers": _outliers(problem, equations),
-        "unfinished": _unfinished(state),
+        "unfinished": _unfinished(state) or _unconverged(problem, best),
     }
     return tuple(Doubt(kind, message) for kind, message in messages.items() if message)
 
@@ -67,6 +74,25 @@ def _explains_little(problem: Problem, best: Incumbent, equations: Equations) ->
         f"The model explains only {shares.min():.0%} of the variance of {name}. If it changes faster than the "
         f"sampling, sample more often. Otherwise {', or '.join(causes)}."
     )
+
+
+def _contradicted_start(problem: Problem, best: Incumbent) -> str:
+    """An F test of each measured state's declared starts against free ones: the noise's level can absorb their miss."""
+    model, samples = problem.model, problem.samples
+    for state in (i for i in range(model.measured) if model.states[i] in model.known_starts):
+        point, freed = Linearisation.at(problem, best.fit), samples.known_start.clone()
+        freed[:, np.arange(freed.shape[1]) != state] = False
+        weights = replace(point.weights, continuity=point.weights.continuity * torch.where(freed, 1e-8, 1.0))
+        eased, count = replace(point, weights=weights), int(freed.sum())
+        held, free = (each.predicted(each.full_step) + point.weights.quiet for each in (point, eased))
+        freedom = problem.count - len(best.fit.theta) - count
+        miss = float((eased.outcome()[0] - best.fit.x)[freed].square().mean().sqrt()) / problem.spread[state]
+        if miss > problem.tuning.visible and fdtrc(count, freedom, (held / free - 1) * freedom / count) < CHANCE:
+            return (
+                f"The data contradict the given start of {PLAIN.name(model.states[state])}, by {100 * miss:.2g}% of "
+                "its spread. If it holds before the first row, give prior.start_time; otherwise leave it to be fitted."
+            )
+    return ""
 
 
 def _flaw(problem: Problem, best: Incumbent) -> str:
@@ -129,6 +155,19 @@ def _unfinished(state: FitState) -> str:
     return (
         "The search used up its budget of work, so this is only the best model that it met. "
         "A lower degree, fewer columns or prior knowledge would narrow it."
+    )
+
+
+def _unconverged(problem: Problem, best: Incumbent) -> str:
+    """Under process noise the estimate is rightly not the least-squares one. Exact data leave only rounding."""
+    noise = best.fit.noise
+    if problem.terms.searched or not noise.deterministic or (noise.total / problem.spread).max() < SERIES / 100:
+        return ""
+    if (gain := Linearisation.at(problem, best.fit).shortfall / 2) < 1:
+        return ""
+    return (
+        f"The fit stopped short of a minimum: the log likelihood could still rise by about {gain:.2g}, so the "
+        "constants and their intervals may be wrong. prior.guesses or prior.bounds would help it."
     )
 
 

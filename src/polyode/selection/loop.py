@@ -17,7 +17,7 @@ from polyode.inference.work import Stopped
 from polyode.selection.agenda import first_tasks
 from polyode.selection.state import FitState, Task
 from polyode.selection.tasks import search
-from polyode.selection.tasks.constants import fit_constants
+from polyode.selection.tasks.constants import fit_constants, from_guess, screen, without_slip
 from polyode.selection.tasks.finish import finish
 from polyode.selection.tasks.shards import accumulate, combine
 from polyode.selection.tasks.weights import train_coefficients, train_weights
@@ -33,6 +33,9 @@ TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
     "noise": search.settle_start,
     "search": search.search,
     "widen": search.widen,
+    "guess": from_guess,
+    "screen": screen,
+    "slip": without_slip,
     "constants": fit_constants,
     "weigh": weigh,
     "finish": finish,

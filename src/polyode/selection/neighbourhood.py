@@ -112,7 +112,7 @@ class Neighbourhood:
         terms, fit, active = self.point.problem.terms, self.point.fit, np.array(subset, dtype=int)
         design = self.design[:, terms.places(active, self.columns)]
         start = np.r_[np.zeros(len(active)), fit.theta[len(fit.active) :]]  # a constant with no effect stays as it is
-        return active, start + least_squares(design, self.target - design @ start, 0.0, terms.signs(active), -start)
+        return active, start + least_squares(design, self.target - design @ start, limits=terms.limits(active) - start)
 
     def proposal(self, subset: Subset) -> Linearisation:
         """That model, under the present noise."""
@@ -137,7 +137,7 @@ class Neighbourhood:
         else:
             root, flat = covariance_root(design, theta if subset == point.fit.subset else self.solved(subset)[1], 1.0)
         theta = theta + root @ np.linalg.lstsq(design @ root, self.target - design @ theta)[0]
-        theta = np.where(theta * problem.terms.signs(active) < 0, 0.0, theta)
+        theta = theta.clip(*problem.terms.limits(active))
         step = np.append(self.spread_out(active, theta) - self.spread_out(point.fit.active, point.fit.theta), 1.0)
         squares = np.square(self.reduction.triangle @ step).sum()
         scale = 1.0 if problem.absolute else squares / max(problem.count - len(theta), 1)

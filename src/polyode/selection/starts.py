@@ -38,7 +38,7 @@ def given_start(problem: Problem, coefficients: np.ndarray | None) -> Linearisat
     """Every term, from a trained network's coefficients, or from a field that is zero."""
     terms = problem.terms
     active = np.arange(len(terms.monomial))
-    theta = np.r_[np.zeros(len(active)) if coefficients is None else terms.nearest(coefficients), guess(problem, 0)]
+    theta = np.r_[np.zeros(len(active)) if coefficients is None else terms.nearest(coefficients), guess(problem)]
     return _point(_regression(problem, active, problem.smooth), problem.smooth, active, theta)
 
 
@@ -49,12 +49,12 @@ def empty_start(problem: Problem) -> Linearisation:
         _regression(problem, active, problem.smooth),
         problem.smooth,
         active,
-        np.r_[np.zeros(len(active)), guess(problem, 0)],
+        np.r_[np.zeros(len(active)), guess(problem)],
     )
 
 
 def _regression(problem: Problem, columns: Columns, smooth: Smooth) -> Regression:
-    return Regression.along(problem, problem.states_along(smooth), columns, guess(problem, 0))
+    return Regression.along(problem, problem.states_along(smooth), columns, guess(problem))
 
 
 def _point(regression: Regression, smooth: Smooth, active: Columns, theta: Theta, ridge: float = 0.0) -> Linearisation:

@@ -72,6 +72,7 @@ def choose_substeps(
     tolerance: Float[Tensor, "#segment #state"] | float,
     guess: Int[Tensor, " segment"] | None = None,
     limit: int = MAX_SUBSTEPS,
+    rescue: int = RESCUE_SUBSTEPS,
 ) -> Substeps:
     """At least `guess` substeps for each segment, and enough that doubling them moves its end by under `tolerance`."""
     counts = torch.ones(len(segments), dtype=torch.long, device=x.device) if guess is None else guess.clone()
@@ -85,7 +86,7 @@ def choose_substeps(
         overflow = ~excess.isfinite()
         growth = torch.where(excess > 1, 1.2 * excess ** (1 / tableau.order), 1.0).masked_fill(overflow, 4.0)
         wanted = (tried * growth.clamp(max=8)).ceil().long().clamp(max=limit)
-        wanted = torch.where(overflow & (tried >= RESCUE_SUBSTEPS), tried, wanted)
+        wanted = torch.where(overflow & (tried >= rescue), tried, wanted)
         counts[unsure] = wanted
         unsure = unsure[(growth > 2) & (wanted > tried) & (wanted < limit)]  # the order predicts a smaller change well
     return Substeps(counts)

@@ -27,22 +27,26 @@ def least_squares(
     target: Float[np.ndarray, " row"],
     damping: float = 0.0,
     signs: Int[np.ndarray, " column"] | None = None,
-    bound: np.ndarray | float = 0.0,
+    limits: Float[np.ndarray, "2 column"] | None = None,
 ) -> Float[np.ndarray, " column"]:
-    """Minimises |design θ - target|, with θ - bound of the given signs."""
+    """Minimises |design θ - target|, with θ of the given signs, or else within the limits."""
     size = np.sqrt((design**2).sum(axis=0))
     size[size == 0] = 1.0
     design = design / size
     if damping:
         design, target = np.r_[design, np.sqrt(damping) * np.eye(len(size))], np.r_[target, np.zeros(len(size))]
     theta = np.linalg.lstsq(design, target, rcond=RANK)[0] / size
-    if signs is None or not (signs * (theta - bound) < 0).any():
+    limits = limits if signs is None else sign_limits(signs)
+    if limits is None or not ((theta < limits[0]) | (theta > limits[1])).any():
         return theta
     from scipy.optimize import lsq_linear
 
-    limits = np.where(signs > 0, bound * size, -np.inf), np.where(signs < 0, bound * size, np.inf)
-    theta = lsq_linear(design, target, limits, method="bvls").x / size
-    return np.where((signs != 0) & (signs * (theta - bound) <= 1e-12 * np.abs(bound)), bound, theta)
+    found = lsq_linear(design, target, tuple(limits * size), method="bvls")
+    return np.choose(found.active_mask.astype(int) + 1, [limits[0], (found.x / size).clip(*limits), limits[1]])
+
+
+def sign_limits(signs: Int[np.ndarray, " column"]) -> Float[np.ndarray, "2 column"]:
+    return np.array([np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)])
 
 
 def projected(design: np.ndarray, target: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

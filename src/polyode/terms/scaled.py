@@ -11,6 +11,7 @@ from torch import Tensor
 
 from polyode.models.model import Model
 from polyode.models.units import Units
+from polyode.solvers.least_squares import sign_limits
 from polyode.solvers.sensitivity import Sensitivity
 from polyode.symbolic import evaluator
 from polyode.terms.polynomial import Monomials, Polynomial
@@ -71,6 +72,14 @@ class ScaledTerms:
 
     def signs(self, active: Columns) -> Int[np.ndarray, " parameter"]:
         return np.concatenate([self.unknowns.signs[active], self.unknowns.constant_signs])
+
+    def limits(self, active: Columns) -> Float[np.ndarray, "2 parameter"]:
+        """The least and the most that the prior's signs and bounds allow."""
+        limits, bounds = sign_limits(self.signs(active)), self.unknowns.request.prior.bounds
+        for k, name in enumerate(self.model.constants if bounds else (), len(active)):
+            if name in bounds:
+                limits[:, k] = np.clip(self.unknowns.request.prior.interval(name), *limits[:, k])
+        return limits
 
     def places(self, active: Columns, columns: Columns) -> Int[np.ndarray, " parameter"]:
         """Of one model's parameters, among those of a model with more candidates."""

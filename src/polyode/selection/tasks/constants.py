@@ -1,58 +1,152 @@
-"""The task that fits a given model's constants, from one start after another."""
+"""The tasks that fit a given model's constants: a global screen, and full fits from the best that it finds."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from polyode.inference.estimation import first_noise
-from polyode.inference.gauss_newton import Fit, Linearisation, descend
+from polyode.inference.estimation import estimate, first_noise, follows
+from polyode.inference.gauss_newton import Linearisation, descend
 from polyode.inference.guesses import guess
+from polyode.inference.measurement_noise import fit_scatter, with_hidden_sizes
 from polyode.inference.noise import FLOOR
 from polyode.inference.problem import Problem
-from polyode.inference.settling import settle
+from polyode.inference.screen import Screen
+from polyode.inference.settling import settle, without_memory
 from polyode.models.units import root_mean_square
-from polyode.selection.agenda import is_explained
+from polyode.selection.agenda import budget, is_explained
 from polyode.selection.criterion import Criterion
 from polyode.selection.state import FitState, Incumbent, Task
+from polyode.solvers.shooting.multistart import Minima, refine
 
-CONFIRMATIONS = 4  # a minimum that this many further starts reach, and none beats, is taken for the lowest
 SAME = 2.0  # deviances this close are one minimum
+NUDGE = 0.8  # short of 1, so that the data's noise is averaged a little
+SUSPECT = 2.0  # standard deviations. A wild value among ten inflates the noise until it lies under three
+APART = 0.5  # minima are distinct if a constant differs by this much in its log
+
+
+def from_guess(problem: Problem, state: FitState, task: Task) -> FitState:
+    """Multiple shooting from the smoothed data. That settles most models whose states are all measured."""
+    x = problem.states_along(problem.smooth).cpu().numpy()
+    return fit_constants(problem, state, replace(task, fit=_loose(problem, guess(problem), x).fit))
+
+
+def screen(problem: Problem, state: FitState, task: Task) -> FitState:
+    """Queues a full fit from each of the best distinct minima.
+
+    Long runs are first screened with nudging, and short ones without. The other way follows if that fit is poor.
+    """
+    best, model = state.best, problem.model
+    if best and state.linearised(problem, best.fit).shortfall < SAME:
+        plain = best.fit.noise.deterministic and follows(problem, best.fit.noise)
+        if is_explained(problem, best.fit) or (plain and task.number):
+            return state
+    nudged = model.measured > 0 and (problem.samples.longest >= problem.tuning.short) != task.number
+    if model.measured and not task.number:
+        state = state.queued(replace(task, number=1))
+    search = Screen(problem, NUDGE * nudged, by_logs=not task.number)
+    for theta in reversed(_finalists(search, search.minima(budget(problem)))):
+        constants, x = search.solution(theta)
+        if np.isfinite(x[:, : len(model.states)]).all():
+            state = state.queued(Task("constants", fit=(_loose if nudged else _tight)(problem, constants, x).fit))
+    return state
+
+
+def without_slip(problem: Problem, state: FitState, task: Task) -> FitState:
+    """In a short table, a wild value pulls the fit so near that it passes for noise. So the worst is tried without."""
+    if not (state.best and state.best.fit.noise.white and problem.method.outliers):
+        return state
+    point, samples = state.linearised(problem, state.best.fit), problem.samples
+    z = (point.measurements.residual * samples.estimated).abs()
+    if z.max() < SUSPECT or problem.count > problem.tuning.few * len(point.fit.theta):
+        return state
+    noise = point.fit.noise
+    excess = (z == z.max()) * 1e4 / point.weights.observation.square().clamp(min=1e-100)
+    excess = excess if noise.excess is None else excess + noise.excess
+    # A wild value can also make the noise seem to grow.
+    plain = replace(noise, level=noise.scatter, growth=0 * noise.growth, size=None, excess=excess)
+    aside = settle(estimate(descend(point.under(plain))))
+    left_out = aside.fit.noise.excess is not None and bool((aside.fit.noise.excess * (z == z.max())).any())
+    if left_out and _gain(aside, point) > -problem.tuning.margin:
+        return replace(state, best=Incumbent(aside.result, Criterion(0.0)))
+    return state
 
 
 def fit_constants(problem: Problem, state: FitState, task: Task) -> FitState:
-    attempt, theta = task.number, guess(problem, task.number)
-    process_noise = root_mean_square(problem.samples.rises(problem.smooth.values), FLOOR) * problem.has_process_noise
-    x, noise = problem.states_along(problem.smooth), first_noise(problem, process_noise)
-    point = Linearisation.fresh(problem, np.arange(0), theta, x, noise)
-    for _ in range(0 if problem.measured.all() else 3):  # hidden states first follow the guess
-        if point.cost < np.inf:
-            point = point.moved(np.zeros_like(theta)).restepped()
-    fit = settle(descend(point, 40)).result
+    assert task.fit is not None
+    point = settle(descend(Linearisation.at(problem, task.fit), 40))
+    if problem.memoryless and point.cost < np.inf and not point.fit.noise.white:
+        point = without_memory(point) or point
+    return _weighed(state, point)
 
-    best = state.best
-    same = SAME * (
-        1 if fit.noise.deterministic else 1 + 0.01 * problem.count
-    )  # a fit with process noise is not converged as far
-    gain = _gain(problem, fit, best.fit) if best else np.inf
-    if gain > same / 2 and fit.deviance < np.inf:
+
+def _weighed(state: FitState, point: Linearisation) -> FitState:
+    """With the point's fit as the best, or as one of its equals."""
+    problem, fit, best = point.problem, point.result, state.best
+    # A fit with process noise is not converged as far.
+    same = SAME * (1 if fit.noise.deterministic else 1 + 0.01 * problem.count)
+    gain = _gain(point, state.linearised(problem, best.fit)) if best else np.inf
+    alike = best and np.allclose(fit.theta, best.fit.theta, rtol=APART, atol=0)
+    if gain > (0 if alike else same / 2) and fit.deviance < np.inf:  # of two solutions, the earlier has the say
         best = Incumbent(fit, Criterion(0.0))
     elif best and gain > -same:
-        equals = fit.theta[None] if best.equals is None else np.vstack([best.equals, fit.theta])
-        best = replace(best, equals=equals, confirmations=best.confirmations + 1)
-    # With hidden states, even a perfect fit may not be the only one.
-    explained = best and problem.measured.all() and is_explained(problem, best.fit)
-    enough = explained or (best and best.confirmations >= CONFIRMATIONS) or attempt + 1 >= problem.tuning.attempts
-    return replace(state, best=best, agenda=(*[Task(task.kind, attempt + 1)] * (not enough), *state.agenda))
+        best = replace(best, equals=fit.theta[None] if best.equals is None else np.vstack([best.equals, fit.theta]))
+    return replace(state, best=best, kept=point if best and best.fit is fit else state.kept)
 
 
-def _gain(problem: Problem, new: Fit, old: Fit) -> float:
-    """In deviance. Two exact solutions are compared by their misfit alone, whatever each asks of the starts."""
-    if (
-        new.noise.deterministic
-        and old.noise.deterministic
-        and not problem.absolute
-        and new.deviance < np.inf
-        and np.abs(np.log(new.noise.scatter / old.noise.scatter)[problem.measured]).max() < 0.1
-    ):
-        return 2 * problem.count * float(np.log(old.noise.scatter / new.noise.scatter)[problem.measured].mean())
-    return old.deviance - new.deviance
+def _finalists(search: Screen, minima: Minima) -> list[np.ndarray]:
+    """Of minima that are as low as each other, the first comes from the earliest start, which is the guesses'."""
+    problem, constants = search.problem, slice(len(search.problem.model.constants))
+    lag = np.floor((minima.cost - minima.cost.min()) / SAME * 2)
+    near = minima.cost < minima.cost.min() + problem.tuning.margin + 0.1 * problem.count
+    order = np.argsort(lag, kind="stable")
+    u = search.space.coordinates(minima.theta)[:, constants]
+    chosen: list[int] = []
+    for k in order[near[order]]:
+        if all(np.abs(u[k] - u[other]).max(initial=0) > APART for other in chosen):
+            chosen.append(k)
+    theta = minima.theta[chosen[: int(problem.tuning.finalists)]]
+    return list(refine(search.objective, search.space, theta, 30).theta) if len(theta) else []
+
+
+def _loose(problem: Problem, theta: np.ndarray, columns: np.ndarray) -> Linearisation:
+    """With as much process noise as the states change, which keeps the problem nearly linear."""
+    x = columns[:, : len(problem.model.states)]
+    noise = first_noise(problem, root_mean_square(problem.samples.rises(x), FLOOR) * problem.has_process_noise)
+    noise = with_hidden_sizes(problem, noise, problem.samples.tensor(np.nan_to_num(columns, posinf=0, neginf=0)))
+    return Linearisation.fresh(problem, np.arange(0), theta, problem.samples.tensor(x), noise)
+
+
+def _tight(problem: Problem, theta: np.ndarray, columns: np.ndarray) -> Linearisation:
+    """On one solution through each run, with the noise that it leaves."""
+    if problem.method.objective != "latent":
+        return _loose(problem, theta, columns)
+    samples, states = problem.samples, len(problem.model.states)
+    fitted = samples.tensor(np.nan_to_num(columns, posinf=0, neginf=0))
+    off = problem.errors.off(samples, samples.at_rows(fitted))[0]
+    noise = fit_scatter(problem, first_noise(problem, np.zeros(states)), fitted, off, np.ones(columns.shape[1]))
+    return Linearisation.fresh(problem, np.arange(0), theta, fitted[:, :states], noise)
+
+
+def _gain(new: Linearisation, old: Linearisation) -> float:
+    """In deviance, with the penalty for signs. Exact solutions are compared by their misfit, whatever their starts."""
+    problem, points = new.problem, (new, old)
+    if new.cost == np.inf:
+        return -np.inf
+    if problem.memoryless and new.fit.noise.white != old.fit.noise.white:
+        white = new if new.fit.noise.white else old
+        if ((white.fit.noise.total / problem.spread)[problem.measured] < 1).all():
+            return np.inf if white is new else -np.inf
+    exact, signs = all(map(_is_one_solution, points)) and not problem.model.differing, np.sign(guess(problem))
+
+    def score(point: Linearisation) -> float:
+        held = point.weights.continuity[problem.samples.predicted]
+        of_states = point.reduction.logdet - 2 * float(held.log().sum()) if exact else 0.0
+        return point.result.deviance - of_states + problem.tuning.margin * (point.fit.theta * signs < 0).any()
+
+    return score(old) - score(new)
+
+
+def _is_one_solution(point: Linearisation) -> bool:
+    """Whether the breaks in its continuity are a negligible part of its cost."""
+    gaps = point.continuity.gap * point.continuity.weight
+    return point.fit.noise.deterministic and float(gaps.square().sum()) < 0.1 * point.cost

@@ -86,7 +86,7 @@ def combine(problem: Problem, state: FitState, task: Task) -> FitState:
         own = np.array(next(iter(scores)), dtype=int)
         ranked = {tuple(columns[list(subset)].tolist()): score for subset, score in scores.items()}
     theta = least_squares(
-        design[:, problem.terms.places(columns[own], columns)], target, signs=problem.terms.signs(columns[own])
+        design[:, problem.terms.places(columns[own], columns)], target, limits=problem.terms.limits(columns[own])
     )
     fit = replace(best.fit, active=columns[own], theta=theta)
     return replace(state, best=replace(best, fit=fit, criterion=criterion, ranked=ranked))

@@ -7,7 +7,7 @@ import numpy as np
 from polyode.data.names import listing
 from polyode.inference.problem import Problem
 from polyode.selection.agenda import first_tasks, is_exact
-from polyode.selection.state import FitState
+from polyode.selection.state import FitState, Task
 
 OTHER = {"hold": "cubic", "cubic": "hold"}
 WORDS = {"hold": "held from each row to the next", "cubic": "joined by a smooth curve between rows"}
@@ -28,5 +28,8 @@ def other_joins(problem: Problem, state: FitState) -> list[FitState]:
                 "inputs", f"the model with {said}", finding=f"The data fit best with {said}."
             )
             variant = replace(variant, interpolation=tuple(other if k in busy else own for k, own in enumerate(rules)))
-            found.append(FitState(first_tasks(problem.under(variant)), variant=variant))
+            # A given model's constants hardly move, so they need no second global search.
+            refit = Task("constants", fit=replace(best.fit, noise=best.memory or best.fit.noise))
+            agenda = first_tasks(problem.under(variant)) if problem.terms.searched else (refit,)
+            found.append(FitState(agenda, variant=variant))
     return found
