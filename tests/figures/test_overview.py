@@ -62,6 +62,17 @@ def test_a_long_record_shows_its_end():
     assert axes.lines[-1].get_xdata().tolist() == [t[4990]]
 
 
+def test_figures_say_what_they_leave_out_and_long_names_keep_apart():
+    model = predation(*(f"{name} pelts that the company traded in that year (thousands)" for name in ("Hare", "Lynx")))
+    data = sampled(model, [[1, 1 + k / 9] for k in range(9)], T[:20])
+    for figure in overview(model, data, score(model, data)).values():
+        assert "6 of 9 runs" in figure.axes[-1].get_xlabel()
+        figure.draw_without_rendering()
+        for axes in figure.axes:
+            box = axes.yaxis.label.get_window_extent()
+            assert box.x0 >= 0 and box.height < 1.1 * axes.bbox.height and "(thousands)" in axes.get_ylabel()
+
+
 class Page(HTMLParser):
     def __init__(self, source):
         super().__init__()

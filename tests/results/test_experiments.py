@@ -10,6 +10,7 @@ from models import dosed, dosed_runs, equations, predation, sampled
 from polyode import PolyODE, compare
 from polyode.data.signals import as_signal
 from polyode.data.trajectories import Trajectories
+from polyode.datasets import Dataset
 from polyode.errors import InputError
 from polyode.figures.overview import overview
 from polyode.results import tables, text
@@ -91,6 +92,14 @@ def test_tables_of_runs_and_of_odds():
     assert odds.index.tolist() == ["b", "a"] and odds.odds["a"] == pytest.approx(1 / np.e)
     with pytest.raises(InputError, match="different values"):
         compare(models | {"c": PolyODE()._holding(review(replace(dosed_runs(), digest=""), two_runs()))})
+
+
+@pytest.mark.parametrize(
+    "prior", [{"equations": ["a' = -a + ?", "c = 2*a"]}, {"equations": ["c' = -c + ?"], "starts": {"c": "c0"}}]
+)
+def test_a_network_refuses_observations_and_fitted_starts(prior):
+    with pytest.raises(InputError, match="optimizer=gauss_newton"):
+        Dataset(two_runs()).given(prior=prior)
 
 
 def test_sympy_has_its_own_extremes():

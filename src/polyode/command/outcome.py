@@ -13,9 +13,11 @@ from polyode.results import text
 from polyode.results.equations import Equations
 from polyode.results.notation import digits
 from polyode.results.scoring import Score
+from polyode.results.verdict import verdict
 
 MAX_TABLE = 40  # terms; the report lists any number
 MAX_EXPANSION = 300  # terms; expansion.json holds any number
+COLOURS = {"high": "green", "limited": "yellow", "none": "red"}  # by the verdict's trust
 SCORES = {
     "r2": "R²",
     "simulation_error": "simulation error",
@@ -44,6 +46,14 @@ class Outcome:
 
 
 def show(terminal: Terminal, outcome: Outcome, metrics: Mapping[str, Any], scores: Mapping[str, str]) -> None:
+    """The verdict, the equations, what else was inferred, the values set aside, and the scores."""
+    if isinstance(outcome.model, Equations):
+        judged = verdict(outcome.model, outcome.score)
+        lines = [(judged.headline, f"bold {COLOURS[judged.trust]}")] + [(f"Why: {judged.reason}", "")] * bool(
+            judged.reason
+        )
+        lines += [(f"Doubt: {doubt.message}", "yellow") for doubt in outcome.model.doubts]
+        terminal.styled([(f"{line}\n", style) for line, style in [*lines, (f"Next: {judged.advice}", "")]])
     if expansion := outcome.expansion():
         terminal.styled([("The π-net in full, with the terms that pruning drops in red:", "dim")])
         for pieces in expansion:
@@ -51,10 +61,9 @@ def show(terminal: Terminal, outcome: Outcome, metrics: Mapping[str, Any], score
         terminal.styled([("", "")])
     if isinstance(outcome.model, Equations):
         terminal.paragraph(text.lines(outcome.model), "bold")
-        if 0 < outcome.model.size <= MAX_TABLE and not (outcome.model.constants or outcome.model.reactions):
+        if 0 < outcome.model.size <= MAX_TABLE and not (outcome.model.written or outcome.model.reactions):
             terminal.table(term_rows(outcome.model))
         terminal.paragraph(outcome.model.findings)
-        terminal.paragraph((f"Doubt: {doubt.message}" for doubt in outcome.model.doubts), "yellow")
     elif (known := outcome.model.known).size:
         rows = outcome.model.field.rows
         terminal.paragraph((line + " + network" * (i in rows) for i, line in enumerate(text.lines(known))), "bold")

@@ -71,11 +71,10 @@ def time_panels(names: tuple[str, ...], data: Trajectories) -> tuple[Figure, np.
 
 def label(axes: Axes, axis: str, name: str) -> None:
     """A long name is set smaller and on two lines, and then cut short, so that it keeps to its own axis."""
-    inches = (axes.bbox.width if axis == "x" else axes.bbox.height) / DPI
-    room = int(LETTERS * inches)
-    if len(name) > 0.8 * room:
-        name = "\n".join(textwrap.wrap(name, room, max_lines=2, placeholder="…"))
-    getattr(axes, f"set_{axis}label")(plain(name), fontsize=8 if len(name) > 0.8 * room else 10)
+    room = int(LETTERS * (axes.bbox.width if axis == "x" else axes.bbox.height) / DPI)
+    lines = textwrap.wrap(name, room) or [""]
+    lines = lines if len(lines) < 3 else [lines[0], "…" + name[1 - room :]]  # the end often holds the unit
+    getattr(axes, f"set_{axis}label")(plain("\n".join(lines)), fontsize=8 if len(name) > 0.8 * room else 10)
 
 
 def note(axes: Axes, *notes: str) -> None:

@@ -30,8 +30,8 @@ class Noise:
     kinds: tuple[str, ...] = ()  # by column: "additive", "proportional", "mixed", "log" or "counts"
 
     def relative(self) -> Bool[np.ndarray, " column"]:
-        """The columns whose errors are a share of the value."""
-        return np.array([kind in ("log", "proportional") for kind in self.kinds or [""] * len(self.level)])
+        """The columns whose errors grow in proportion to the value, at least where it is large."""
+        return np.array([kind in ("log", "proportional", "mixed") for kind in self.kinds or [""] * len(self.level)])
 
     def std(self, values: Float[np.ndarray, "... column"]) -> Float[np.ndarray, "... column"]:
         """Of measurements of these values."""

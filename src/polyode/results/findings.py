@@ -6,6 +6,8 @@ from polyode.data.trajectories import Trajectories
 from polyode.results.equations import Noise
 from polyode.results.notation import PLAIN
 
+SET_ASIDE = "Set aside as outliers: "  # opens the finding that names them
+
 
 def place_of(data: Trajectories, run: int, row: int, column: int) -> str:
     """Of one value."""
@@ -35,5 +37,5 @@ def noise_findings(noise: Noise, states: tuple[str, ...], data: Trajectories) ->
             )
     if len(noise.outliers):
         places = (place_of(data, *place) for place in noise.outliers[np.lexsort(noise.outliers.T[::-1])].tolist())
-        findings.append(f"Set aside as outliers: {'; '.join(places)}.")
+        findings.append(f"{SET_ASIDE}{'; '.join(places)}.")
     return findings

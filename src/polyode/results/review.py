@@ -18,6 +18,9 @@ from polyode.solvers.adaptive.integration import Effort
 # Evaluations, and growth past the data's size. The first look takes a few milliseconds, for some twenty turns of an
 # orbit. Only a forecast that outgrows it gets the second, which tells a blow-up from steady growth.
 LOOKS = ((1200, 3.0), (50_000, 1e20))
+# An alternative with less evidence is simulated from its own fitted starts. Refining them would take longer than the
+# fit did, and would not make it a rival.
+BEATEN = -20.0
 
 
 def review(equations: Equations, data: Trajectories) -> Equations:
@@ -60,7 +63,7 @@ def with_ladder(equations: Equations, fitted: Score, rungs: Sequence[Equations],
         replace(
             review(replace(rung, digest=equations.digest), data),
             probability=equations.probability if rung.variables == equations.variables else None,
-            simulation_error=score(rung, data, fitted).error,
+            simulation_error=score(rung, data, fitted, refine=rung.evidence > BEATEN).error,
         )
         for form, rung in distinct.items()
         if form != _form(equations)

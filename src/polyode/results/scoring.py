@@ -44,6 +44,7 @@ class Score:
     model: Simulator
     runs: tuple[Run, ...]
     new: bool = False  # the model was not fitted to these data
+    data: Trajectories | None = None
 
     @cached_property
     def error(self) -> float:
@@ -65,6 +66,17 @@ class Score:
         return float(_errors(tuple(runs)).mean()) if runs else self.error
 
     @cached_property
+    def without_outliers(self) -> "Score":
+        """On the values that the fit did not set aside."""
+        noise = getattr(self.model, "noise", None)
+        if self.new or self.data is None or noise is None or not len(noise.outliers):
+            return self
+        values = [x.copy() for x in self.data.values]
+        for run, row, column in noise.outliers.tolist():
+            values[run][row, column] = np.nan
+        return score(self.model, replace(self.data, values=tuple(values)))
+
+    @cached_property
     def ahead(self) -> tuple[Run, ...]:
         """With process noise, the first rows of each run, each predicted from those before it. Otherwise empty."""
         model, runs = self.model, []
@@ -84,15 +96,19 @@ class Score:
         return float(_errors(tuple(runs)).mean()) if runs else None
 
 
-def score(model: Simulator, data: Trajectories, like: Score | None = None, *, new: bool = False) -> Score:
+def score(
+    model: Simulator, data: Trajectories, like: Score | None = None, *, new: bool = False, refine: bool = True
+) -> Score:
     """Simulates each trajectory of `data`: with its own constants or, if the data are `new`, with the population's.
 
-    `like` is another model's score on the same data, which saves preparing them again.
+    `like` is another model's score on the same data, which saves preparing them again. Each start is refined by
+    least squares; without `refine`, it stays where the model's own fit put it.
     """
     starts, runs, data = getattr(model, "starts", None), [], aligned(model, data)
     # Least squares on the values themselves would pull a start away from the small ones, which the fit had weighed.
-    noise = None if new or starts is None or len(starts) != len(data) else getattr(model, "noise", None)
-    keeps_starts = noise is not None and noise.relative().any() and not noise.process_noise.any()
+    noise = getattr(model, "noise", None)
+    weighed = noise is not None and noise.relative().any() and not noise.process_noise.any()
+    keeps_starts = (weighed or not refine) and not new and starts is not None and len(starts) == len(data)
     for i, record in [(run.index, run.record) for run in like.runs] if like else _records(model, data):
         own = model.of_run(i) if isinstance(model, Equations) and not new else model
         dose = dose_at(own, record.times[0], record.signal)
@@ -105,7 +121,7 @@ def score(model: Simulator, data: Trajectories, like: Score | None = None, *, ne
                 exact = np.flatnonzero(((data.errors[i][0] == 0) & np.isfinite(record.values[0]))[:measured])
                 known[exact] = record.values[0, exact]
         runs.append(_run(own, i, record, guesses, guesses[0] if keeps_starts else known))
-    return Score(model, tuple(runs), new)
+    return Score(model, tuple(runs), new, data)
 
 
 def aligned(model: Simulator, data: Trajectories) -> Trajectories:

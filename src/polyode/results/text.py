@@ -41,7 +41,7 @@ def right_sides(equations: Equations, precision: int | None = None, notation: Pl
 
 def sides(equations: Equations, precision: int | None = None, notation: Plain = PLAIN) -> list[tuple[str, str]]:
     """Left and right of each equation that is shown."""
-    return [(left, "".join(terms)) for left, terms in _shown(equations, precision, notation)]
+    return [(left, "".join(terms)) for left, terms in signed_sides(equations, precision, notation)]
 
 
 def run_estimates(equations: Equations) -> dict[str, Float[np.ndarray, "4 trajectory"]]:
@@ -78,7 +78,7 @@ def lines(equations: Equations, precision: int | None = None) -> list[str]:
 
 def latex(equations: Equations, precision: int | None = None) -> str:
     """An `aligned` environment, for math mode. A long equation breaks between its terms."""
-    shown = _shown(equations, precision, LATEX)
+    shown = signed_sides(equations, precision, LATEX)
     room = LATEX_WIDTH - max(tex.width(left) for left, _ in shown)
     rows = []
     for left, (first, *others) in shown:
@@ -153,7 +153,7 @@ def _fitted_starts(equations: Equations, precision: int | None) -> list[str]:
     return text
 
 
-def _shown(equations: Equations, precision: int | None, notation: Plain) -> list[tuple[str, list[str]]]:
+def signed_sides(equations: Equations, precision: int | None, notation: Plain) -> list[tuple[str, list[str]]]:
     """Each equation's left side and signed terms: as the user wrote them, or as they were found."""
     if equations.written:
         return written_sides(equations, notation)
