@@ -46,8 +46,11 @@ def posterior(point: Linearisation, best: Incumbent, whole: Gaussian | None = No
     columns = list(dict.fromkeys([*own, *(c for s in odds for c in s), *simple.tolist()]))[: len(own) + MOST_COLUMNS]
     nears = [Neighbourhood.of(each, np.array(columns, dtype=int), best.criterion) for _, each in noises]
     joint = {(0, subset): noises[0][0] * each for subset, each in odds.items()}
+    misjudged = _misjudged(nears[0], best) if problem.terms.searched and problem.model.constants and nears[1:] else {}
     for k, near in enumerate(nears[1:], 1):
-        others = _odds(near.ranked(), own) if problem.terms.searched and noises[k][0] > 1e-3 else odds
+        others = odds
+        if problem.terms.searched and noises[k][0] > 1e-3:
+            others = _odds({subset: score + misjudged.get(subset, 0) for subset, score in near.ranked().items()}, own)
         joint |= {(k, subset): noises[k][0] * each for subset, each in others.items()}
     total = sum(joint.values())
     models: dict[Subset, float] = defaultdict(float)
@@ -69,6 +72,16 @@ def posterior(point: Linearisation, best: Incumbent, whole: Gaussian | None = No
         [(weight, near.gaussian(own, inflation)) for (weight, _), near in zip(noises, nears)],
         [(weights[k, subset], nears[k].gaussian(subset, inflation)) for k, subset in usable],
     )
+
+
+def _misjudged(near: Neighbourhood, best: Incumbent) -> dict[Subset, float]:
+    """What the search's refits added to each rival's linear score.
+
+    To first order a change of K turns g = x/(K + x) into g², so only a refit tells the two apart.
+    """
+    linear, own = near.ranked(), best.fit.subset
+    errors = {subset: best.ranked[subset] - linear[subset] for subset in linear.keys() & best.ranked.keys()}
+    return {subset: error - errors[own] for subset, error in errors.items()} if own in errors else {}
 
 
 def _odds(scores: dict[Subset, float], own: Subset, ceiling: float = np.inf) -> dict[Subset, float]:
