@@ -139,6 +139,15 @@ def test_two_rates_in_series_can_be_swapped():
     assert "Another solution" in model.equations_.doubts[0].message
 
 
+@pytest.mark.parametrize("guesses", [{"ka": 1, "ke": 0.2}, {"ka": 0.2, "ke": 1}])
+def test_guesses_choose_between_swapped_rates(guesses):
+    data = System(["gut' = -1.5*gut", "blood' = 3*gut - 0.1*blood"], [[4, 0]], 20, noise=0.01).sample(0)
+    equations = ["gut' = -ka*gut", "blood' = k*gut - ke*blood"]
+    prior = Prior(equations=equations, starts={"gut": 4, "blood": 0}, start_time=0, guesses=guesses)
+    model = fit(data.values[0][5:, 1], data.times[0][5:], PolyODE(prior=prior), feature_names=["blood"])
+    assert constants(model)["ka"] == pytest.approx(1.5 if guesses["ka"] == 1 else 0.1, rel=0.05)
+
+
 def test_a_hill_function_of_a_state_that_noise_takes_below_zero():
     system = System(["a' = -0.8*a", "b' = 2*a^2.5/(1 + a^2.5) - 0.4*b"], [[3, 0]], 12, 100, noise=0.02)
     assert system.sample().values[0][:, 0].min() < 0

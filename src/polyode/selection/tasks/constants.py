@@ -86,11 +86,20 @@ def _weighed(state: FitState, point: Linearisation) -> FitState:
     same = SAME * (1 if fit.noise.deterministic else 1 + 0.01 * problem.count)
     gain = _gain(point, state.linearised(problem, best.fit)) if best else np.inf
     alike = best and np.allclose(fit.theta, best.fit.theta, rtol=APART, atol=0)
-    if gain > (0 if alike else same / 2) and fit.deviance < np.inf:  # of two solutions, the earlier has the say
+    if gain > (0 if alike else same / 2) and fit.deviance < np.inf:
         best = Incumbent(fit, Criterion(0.0))
+    elif best and not alike and gain > -same / 2 and _is_nearer_guesses(problem, fit.theta, best.fit.theta):
+        best = Incumbent(fit, Criterion(0.0), equals=best.fit.theta[None])
     elif best and gain > -same:
         best = replace(best, equals=fit.theta[None] if best.equals is None else np.vstack([best.equals, fit.theta]))
     return replace(state, best=best, kept=point if best and best.fit is fit else state.kept)
+
+
+def _is_nearer_guesses(problem: Problem, theta: np.ndarray, other: np.ndarray) -> bool:
+    """Of two solutions that fit alike, the user's guesses choose. With none, the earlier stands."""
+    guesses = np.array(list(problem.model.constants.values()))
+    first, second = (np.nansum(np.abs(x - guesses) / (np.abs(x) + np.abs(guesses) + FLOOR)) for x in (theta, other))
+    return first < second
 
 
 def _finalists(search: Screen, minima: Minima) -> list[np.ndarray]:
