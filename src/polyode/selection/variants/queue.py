@@ -19,8 +19,8 @@ from polyode.selection.variants.runs import varying_terms
 # the most promising first, or none where the residuals give no reason to. A new leader is put to all of them again.
 PROPOSERS: dict[str, Callable[[Problem, FitState], Sequence[FitState]]] = {
     "inputs": other_joins,
-    "laws": with_laws,
     "runs": varying_terms,
+    "laws": with_laws,
     "errors": log_errors,
 }
 CLOSE = tuple(Task(kind, priority=CLOSING) for kind in ("weigh", "finish", "compare"))
