@@ -66,11 +66,9 @@ def conclude(problem: Problem, state: FitState) -> Equations:
             probability = np.minimum(probability, explained)
         outliers = totals.outliers if totals else outlier_rows(problem, best.fit)
         noise = _noise(problem, best.memory or best.fit.noise, outliers)
-        # A flawed model's errors are not noise, and the objective "segments" takes all error for process noise.
-        real = not (best.flaw or best.memory) and problem.method.objective == "latent"
-        found_noise = (
-            noise if real else replace(noise, process_noise=np.zeros(0), process_growth=None, correlation_time=None)
-        )
+        # Memory that a flawed model was refitted without is no finding. Nor is that of the objective "segments".
+        real = not best.memory and problem.method.objective == "latent"
+        found_noise = noise if real else Noise(noise.level, noise.growth, np.zeros(0), noise.outliers)
         equations = replace(
             equations,
             probability=probability,
