@@ -25,13 +25,19 @@ class Pattern:
     share: float  # of their variance
 
 
-def innovations(point: Linearisation) -> Float[np.ndarray, "row column"]:
-    """Each measurement's error of prediction from those before it, in standard deviations, or NaN."""
+def innovations(point: Linearisation) -> tuple[Float[np.ndarray, "row column"], Float[np.ndarray, "row state"]]:
+    """Each measurement's error of prediction from those before it, in standard deviations, or NaN. And the states
+    that it was predicted from.
+    """
     samples, measurements, continuity = point.problem.samples, point.measurements, point.continuity
+    x, run = samples.at_rows(point.fit.x)[:MOST_ROWS].cpu().numpy(), samples.rows.run[:MOST_ROWS]
+    before = np.where((np.roll(run, 1) == run)[:, None], np.roll(x, 1, axis=0), x)
     telling = (samples.telling & (samples.error != 0 if samples.error is not None else True)).cpu().numpy()
-    if point.fit.noise.deterministic:
+    # The residuals about one solution will do, unless its runs are so short that fitting their starts patterns them.
+    bias = min(len(telling), MOST_ROWS) * (point.fit.x.shape[1] * len(samples.opens) / len(telling)) ** 2
+    if point.fit.noise.deterministic and (bias < 3 or not point.fit.noise.white):
         white = measurements.whitened(measurements.residual[:, :, None])[:, :, 0].cpu().numpy()
-        return np.where(telling, white, np.nan)[:MOST_ROWS]
+        return np.where(telling, white, np.nan)[:MOST_ROWS], before
     states = point.fit.x.shape[1]
     identity = samples.tensor(np.eye(states)).expand(len(samples.y), -1, -1)
     parts = (
@@ -42,6 +48,7 @@ def innovations(point: Linearisation) -> Float[np.ndarray, "row column"]:
         continuity.weight,
     )
     slopes, residuals, transition, gap, weight = (part[:MOST_ROWS].cpu().numpy() for part in parts)
+    jumps = None if continuity.own is None else np.linalg.inv(continuity.own[:MOST_ROWS].cpu().numpy())
     node = np.cumsum(samples.rows.opens_node[:MOST_ROWS]) - 1
     gained = np.where(weight > 0, weight, 1e-3 / point.fit.noise.total[:states]) ** -2.0  # a free start is vague
     errors, mean, covariance = np.full(residuals.shape, np.nan), np.zeros(states), np.zeros((states, states))
@@ -49,12 +56,18 @@ def innovations(point: Linearisation) -> Float[np.ndarray, "row column"]:
         if samples.rows.opens_node[row]:
             mean = transition[k] @ mean - gap[k]
             covariance = transition[k] @ covariance @ transition[k].T + np.diag(gained[k])
+            if jumps is not None:
+                mean, covariance = jumps[k] @ mean, jumps[k] @ covariance @ jumps[k].T
+        if point.fit.noise.deterministic:  # a short run's fitted states give its errors away
+            before[row] = x[row] + mean
         for column in np.flatnonzero(slopes[row].any(axis=1)):
-            mean, covariance, errors[row, column] = kalman_update(
-                mean, covariance, slopes[row, column], -residuals[row, column]
-            )
+            slope = slopes[row, column]
+            # Until a run's start and own constants are known, its errors are about those, and far from linear.
+            early = point.fit.noise.deterministic and slope @ covariance @ slope > 2
+            mean, covariance, error = kalman_update(mean, covariance, slope, -residuals[row, column])
+            errors[row, column] = np.nan if early else error
     errors[np.isin(node, samples.opens)] = np.nan  # nothing predicts a start
-    return np.where(telling[:MOST_ROWS], errors, np.nan)
+    return np.where(telling[:MOST_ROWS], errors, np.nan), before
 
 
 def strongest_pattern(point: Linearisation) -> Pattern:
@@ -62,15 +75,13 @@ def strongest_pattern(point: Linearisation) -> Pattern:
 
     Under the right model they are independent, so no gain exceeds what chance and the penalties allow.
     """
-    samples, errors = point.problem.samples, innovations(point)
+    samples, (errors, before) = point.problem.samples, innovations(point)
     rows = len(errors)
     run, known = samples.rows.run[:rows], np.isfinite(errors)
     errors = np.nan_to_num(errors)
     errors /= np.sqrt(np.square(errors).sum(axis=0) / np.maximum(known.sum(axis=0), 1)) + 1e-300
     drive = samples.arrivals.drive_at(0.5)
     inputs = np.zeros((rows, 0)) if drive is None else samples.at_rows(drive)[:rows].cpu().numpy()
-    states = samples.at_rows(point.fit.x)[:rows].cpu().numpy()
-    before = np.where((np.roll(run, 1) == run)[:, None], np.roll(states, 1, axis=0), states)
     place = np.c_[before, inputs]
     found = [Pattern("past", 0, -np.inf, 0.0)]
     pasts = np.stack([_past_mean(errors, run, lag) for lag in LAGS], axis=1)

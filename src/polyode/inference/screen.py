@@ -66,6 +66,11 @@ class Screen:
         columns = replace(self.system, outputs=self._columns[0]).solve(theta[None], FINE, self.problem.meter.count)
         return theta[: len(self.problem.model.constants)], columns[0, :, :, 0] / self.problem.units.columns
 
+    def with_constants(self, theta: np.ndarray) -> Float[np.ndarray, " parameter"]:
+        """The constants of another screen's parameters, with this one's first guess at the starts."""
+        count = len(self.problem.model.constants)
+        return self._spread(np.r_[theta[:count], self.problem.guesses.values[count:]], self._first)
+
     def objective(self, theta: Float[np.ndarray, "batch parameter"], tolerance: float) -> Quadratic:
         """The deviance, with a penalty if a constant or a hidden start is against the sign of its guess.
 

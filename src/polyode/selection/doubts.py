@@ -9,6 +9,7 @@ from scipy.special import fdtrc
 
 from polyode.inference.gauss_newton import Linearisation
 from polyode.inference.problem import Problem
+from polyode.models.variables import is_fitted
 from polyode.results.equations import Doubt, Equations
 from polyode.results.findings import place_of
 from polyode.results.notation import PLAIN
@@ -79,7 +80,8 @@ def _explains_little(problem: Problem, best: Incumbent, equations: Equations) ->
 def _contradicted_start(problem: Problem, best: Incumbent) -> str:
     """An F test of each measured state's declared starts against free ones: the noise's level can absorb their miss."""
     model, samples = problem.model, problem.samples
-    for state in (i for i in range(model.measured) if model.states[i] in model.known_starts):
+    fixed = [name for name, start in model.start_formulas.items() if not is_fitted(model, start)]
+    for state in (i for i in range(model.measured) if model.states[i] in fixed):
         point, freed = Linearisation.at(problem, best.fit), samples.known_start.clone()
         freed[:, np.arange(freed.shape[1]) != state] = False
         weights = replace(point.weights, continuity=point.weights.continuity * torch.where(freed, 1e-8, 1.0))

@@ -10,7 +10,7 @@ from polyode.inference.guesses import guess
 from polyode.inference.measurement_noise import fit_scatter, with_hidden_sizes
 from polyode.inference.noise import FLOOR
 from polyode.inference.problem import Problem
-from polyode.inference.screen import Screen
+from polyode.inference.screen import MOST_VALUES, Screen
 from polyode.inference.settling import settle, without_memory
 from polyode.models.units import root_mean_square
 from polyode.selection.agenda import budget, is_explained
@@ -21,6 +21,7 @@ from polyode.solvers.shooting.multistart import Minima, refine
 SAME = 2.0  # deviances this close are one minimum
 NUDGE = 0.8  # short of 1, so that the data's noise is averaged a little
 SUSPECT = 2.0  # standard deviations. A wild value among ten inflates the noise until it lies under three
+SAMPLED_RUNS = 8  # at the least
 APART = 0.5  # minima are distinct if a constant differs by this much in its log
 
 
@@ -44,11 +45,23 @@ def screen(problem: Problem, state: FitState, task: Task) -> FitState:
     if model.measured and not task.number:
         state = state.queued(replace(task, number=1))
     search = Screen(problem, NUDGE * nudged, by_logs=not task.number)
-    for theta in reversed(_finalists(search, search.minima(budget(problem)))):
-        constants, x = search.solution(theta)
+    sample = replace(search, problem=_some_runs(problem))
+    for theta in reversed(_finalists(sample, sample.minima(budget(sample.problem)))):
+        constants, x = search.solution(theta if sample.problem is problem else search.with_constants(theta))
         if np.isfinite(x[:, : len(model.states)]).all():
             state = state.queued(Task("constants", fit=(_loose if nudged else _tight)(problem, constants, x).fit))
     return state
+
+
+def _some_runs(problem: Problem) -> Problem:
+    """Of a large population, whose basin a few hundred values show as well as all do."""
+    runs = max(SAMPLED_RUNS, MOST_VALUES * len(problem.data) // problem.count)
+    if not problem.model.differing or 2 * runs > len(problem.data):
+        return problem
+    data = problem.data.select(np.linspace(0, len(problem.data) - 1, runs).round().astype(int))
+    return replace(
+        Problem.build(data, problem.shown.model, problem.method, problem.samples.device), meter=problem.meter
+    )
 
 
 def without_slip(problem: Problem, state: FitState, task: Task) -> FitState:

@@ -12,7 +12,7 @@ from polyode.inference.noise import FLOOR
 from polyode.inference.problem import Problem
 from polyode.inference.settling import converged, polish, without_memory
 from polyode.selection.agenda import is_faint
-from polyode.selection.criterion import Criterion, inflation_of, redundancy, signal_to_noise
+from polyode.selection.criterion import Criterion, evidence_score, inflation_of, redundancy, signal_to_noise
 from polyode.selection.neighbourhood import Neighbourhood
 from polyode.selection.state import FitState, Incumbent, Task
 
@@ -44,7 +44,9 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
     if point.fit.noise.white and (problem.model.differing or problem.errors.named.any()):
         point = converged(point)
     fitted = polish(point) if point.fit.noise.deterministic else most_likely(point)
-    return replace(state, best=replace(best, fit=fitted.result))
+    # A given model has no terms that memory could hide, so its variants are compared as they are shown.
+    score = state.score if problem.terms.searched else evidence_score(problem, fitted.result) + problem.variant.penalty
+    return replace(state, best=replace(best, fit=fitted.result), score=score)
 
 
 def _without_drift(point: Linearisation, best: Incumbent) -> Linearisation | None:

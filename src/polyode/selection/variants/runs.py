@@ -11,16 +11,19 @@ from jaxtyping import Float
 from polyode.inference.estimation import first_noise, white_estimate
 from polyode.inference.gauss_newton import Linearisation, descend
 from polyode.inference.problem import Problem
+from polyode.models.prior import Prior
 from polyode.models.variables import names_in
 from polyode.results.notation import PLAIN
 from polyode.selection.agenda import is_exact
 from polyode.selection.neighbourhood import Neighbourhood
 from polyode.selection.state import STARTS, FitState, Task
+from polyode.solvers.subsets.moves import Subset
 from polyode.symbolic import derivative, split, unparse
-from polyode.terms.scaled import Columns, Theta
+from polyode.terms.scaled import Columns, ScaledTerms, Theta
 
 FEWEST = 3  # runs, among which a spread can be estimated
 TRIED = 3  # terms, of those that promise most
+MOST_AT_ONCE = 6
 RATIOS = 10.0 ** np.arange(-1, 7)  # of the variance between runs to that with which one run shows a coefficient
 
 
@@ -42,7 +45,11 @@ def varying_terms(problem: Problem, state: FitState) -> list[FitState]:
     gains = _gains(near) - price - np.log(len(problem.data))
     # The gains are those about this model. With the variation, another may be best, so the runners-up are tried too.
     best = [j for j in np.argsort(-gains)[:TRIED] if gains[j] > gains.max() / 2 - 2 * problem.tuning.margin]
-    return [_begun(near, int(columns[j])) for j in best if gains.max() > 0]
+    choices = [(int(columns[j]),) for j in best]
+    # Runs that differ in their pace or their size do so in several coefficients at once.
+    held = [int(column) for column in fit.active if gains[np.searchsorted(columns, column)] > 0]
+    choices += [tuple(held)] * (1 < len(held) <= MOST_AT_ONCE)
+    return [_begun(near, choice) for choice in choices if gains.max() > 0]
 
 
 def _gains(near: Neighbourhood) -> Float[np.ndarray, " column"]:
@@ -64,21 +71,37 @@ def _gains(near: Neighbourhood) -> Float[np.ndarray, " column"]:
     return (gain - np.log1p(variance * information).sum(axis=1)).max(axis=0)
 
 
-def _begun(near: Neighbourhood, candidate: int) -> FitState:
-    """The search with this candidate as a known term, whose coefficient is a varying constant."""
-    problem = near.point.problem
-    active, theta = near.solved(tuple(sorted({*near.point.fit.subset, candidate})))
-    guess = float(theta[np.searchsorted(active, candidate)] * problem.terms.theta_unit[candidate])
-    model, request = problem.shown.model, problem.variant.request
-    prior, state = request.prior, model.states[int(np.abs(problem.terms.direction[candidate]).argmax())]
-    name = next(name for k in count(1) if (name := f"k{k}") not in (*names_in(model), *model.outputs, *model.constants))
-    term = model.monomial(int(problem.terms.monomial[candidate]))
-    added, order = unparse(sympy.Symbol(name) * term), 1 + (state.endswith("'") and bool(model.rate_of))
+def _begun(near: Neighbourhood, candidates: Subset) -> FitState:
+    """The search with these candidates as known terms, whose coefficients are varying constants."""
+    problem, criterion = near.point.problem, near.criterion
+    active, theta = near.solved(tuple(sorted({*near.point.fit.subset, *candidates})))
+    model, request, places = problem.shown.model, problem.variant.request, {}
+    prior, taken = request.prior, (*names_in(model), *model.outputs, *model.constants)
+    for candidate, name in zip(candidates, (name for k in count(1) if (name := f"k{k}") not in taken)):
+        guess = float(theta[np.searchsorted(active, candidate)] * problem.terms.theta_unit[candidate])
+        prior, places[name] = _with_varying(prior, problem.shown, candidate, name, guess)
+    naming = criterion.penalty(problem, np.array(candidates)) - criterion.per_term * len(candidates)
+    variant = problem.variant.changed(
+        "runs",
+        f"the model in which the runs differ in {' and '.join(places.values())}",
+        naming - problem.tuning.any_term_penalty + 2 * float(np.log(len(active) + 1)),  # and that it is these that vary
+        f"The runs differ: each has its own {', and '.join(f'{k}, the coefficient of {v}' for k, v in places.items())}.",
+        request=replace(request, prior=prior),
+    )
+    point, degree = _carried(near.point, active, theta, problem.under(variant)), max(problem.terms.degree(active), 2)
+    agenda = Task("noise", degree), Task("dense start", 2, priority=STARTS), Task("widen", degree + 1, priority=STARTS)
+    return FitState(agenda[bool(point.cost == np.inf) :], point.result, variant=variant)
+
+
+def _with_varying(prior: Prior, terms: ScaledTerms, candidate: int, name: str, guess: float) -> tuple[Prior, str]:
+    """The prior with this candidate written into its equation, and the words for that place."""
+    model, monomial, sign = terms.model, int(terms.monomial[candidate]), terms.unknowns.signs[candidate]
+    state = model.states[int(np.abs(terms.direction[candidate]).argmax())]
+    added = unparse(sympy.Symbol(name) * model.monomial(monomial))
+    own = (state[:-1], 2) if state.endswith("'") and model.rate_of else (state, 1)
     lefts = [derivative((split(text, "=", model.outputs) or ("",))[0], model.outputs) for text in prior.equations]
-    own = (state[: len(state) + 1 - order], order)
     equations = [f"{text} + {added}" if left == own else text for text, left in zip(prior.equations, lefts)]
-    equations += [f"{unparse(sympy.Symbol(own[0]))}{chr(39) * order} = {added} + ?"] * (own not in lefts)
-    sign = problem.terms.unknowns.signs[candidate]
+    equations += [unparse(sympy.Symbol(own[0])) + "'" * own[1] + f" = {added} + ?"] * (own not in lefts)
     prior = replace(
         prior,
         equations=equations,
@@ -87,32 +110,20 @@ def _begun(near: Neighbourhood, candidate: int) -> FitState:
         positive=(*prior.positive, *[name] * bool(sign > 0)),
         negative=(*prior.negative, *[name] * bool(sign < 0)),
     )
-    monomial = PLAIN.monomial(model.variables, model.exponents[problem.terms.monomial[candidate]].tolist())
-    place = f"{monomial or 'the constant term'} in {model.transition.left_side(PLAIN, state, model.time)}"
-    naming = (
-        near.criterion.penalty(problem, np.array([candidate]))
-        - near.criterion.per_term
-        - problem.tuning.any_term_penalty
-    )
-    variant = problem.variant.changed(
-        "runs",
-        f"the model in which {place} differs between the runs",
-        naming + 2 * float(np.log(len(active) + 1)),  # the term, and that it is this one which varies
-        f"The runs differ: each has its own {name}, the coefficient of {place}.",
-        request=replace(request, prior=prior),
-    )
-    point, degree = _carried(near.point, active, theta, problem.under(variant)), max(problem.terms.degree(active), 2)
-    agenda = Task("noise", degree), Task("dense start", 2, priority=STARTS), Task("widen", degree + 1, priority=STARTS)
-    return FitState(agenda[bool(point.cost == np.inf) :], point.result, variant=variant)
+    term = PLAIN.monomial(model.variables, model.exponents[monomial].tolist()) or "the constant term"
+    return prior, f"{term} in {model.transition.left_side(PLAIN, state, model.time)}"
 
 
 def _carried(point: Linearisation, active: Columns, theta: Theta, new: Problem) -> Linearisation:
     """These parameters in the variant's problem, with every run at the mean."""
     old, keys, places = point.problem, _keys(point.problem), {key: c for c, key in enumerate(_keys(new))}
     pairs = sorted((places[keys[c]], value) for c, value in zip(active, theta) if keys[c] in places)
+    more = len(new.model.varying) - len(old.model.varying)
     constants = new.model.constants | old.terms.constants(theta)
     theta = np.array([*(value for _, value in pairs), *constants.values()])
-    x = new.samples.tensor(np.insert(point.fit.x.cpu().numpy(), old.own.start + len(old.model.varying), 0.0, axis=1))
+    x = new.samples.tensor(
+        np.insert(point.fit.x.cpu().numpy(), [old.own.start + len(old.model.varying)] * more, 0.0, axis=1)
+    )
     noise = first_noise(
         new, np.pad(point.fit.noise.total[: old.own.start], (0, len(new.model.differing))) * new.has_process_noise
     )
