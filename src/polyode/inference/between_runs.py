@@ -30,7 +30,7 @@ def spread_between(point: Linearisation, x: Float[np.ndarray, "node state"]) -> 
 def own_constants(point: Linearisation, gaussian: Gaussian) -> tuple[np.ndarray, np.ndarray]:
     """Each run's value of the constants that differ, and its standard deviation: both (run, own)."""
     problem, places = point.problem, _places(point, gaussian)
-    opens, factor, k = problem.samples.opens, multiplicative(problem.model), gaussian.theta[places]
+    opens, factor, k = problem.samples.opens, multiplicative(problem.model), point.fit.theta[places]
     eta = point.fit.x[opens, problem.own].cpu().numpy()
     values = np.where(factor, k * np.exp(eta * factor), k + eta)
     slopes = point.reduction.shifts[opens, problem.own, :-1].cpu().numpy()

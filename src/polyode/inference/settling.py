@@ -40,17 +40,18 @@ def settle(point: Linearisation, rounds: int = ROUNDS) -> Linearisation:
         point = trial
         if agreed:
             break
-    return descend(point)
+    mixed = point.problem.model.differing and point.fit.noise.white and point.cost < np.inf
+    return converged(point, 0.3) if mixed else descend(point)
 
 
-def converged(point: Linearisation) -> Linearisation:
+def converged(point: Linearisation, tolerance: float = 3e-3) -> Linearisation:
     """Goes on until the fit and its white noise, whose weights or spreads between runs depend on it, stop moving."""
     for _ in range(5 * ROUNDS):
-        trial = descend(white_estimate(point)[0].restepped(), tolerance=1e-3)
+        trial = descend(white_estimate(point)[0].restepped(), tolerance=tolerance / 3)
         if trial.cost == np.inf or trial.remaining > 1:
             break
         before, point = point.result.deviance, trial
-        if abs(point.result.deviance - before) < 3e-3:
+        if abs(point.result.deviance - before) < tolerance:
             break
     return point
 
@@ -61,7 +62,8 @@ def polish(point: Linearisation) -> Linearisation:
         point = point.restepped(strictness=100)
         trial = point.moved(point.full_step) if point.cost < np.inf else point
         point = min(point, trial, key=lambda candidate: candidate.cost)
-    return descend(point, 40, tolerance=1e-3)
+    # The mean of separate constants is held only by their vague prior.
+    return descend(point, 40, tolerance=1e-9 if point.problem.model.separate else 1e-3)
 
 
 def without_memory(point: Linearisation) -> Linearisation | None:

@@ -45,7 +45,7 @@ def varying_terms(problem: Problem, state: FitState) -> list[FitState]:
     gains = _gains(near) - price - np.log(len(problem.data))
     # The gains are those about this model. With the variation, another may be best, so the runners-up are tried too.
     best = [j for j in np.argsort(-gains)[:TRIED] if gains[j] > gains.max() / 2 - 2 * problem.tuning.margin]
-    choices = [(int(columns[j]),) for j in best]
+    choices: list[Subset] = [(int(columns[j]),) for j in best]
     # Runs that differ in their pace or their size do so in several coefficients at once.
     held = [int(column) for column in fit.active if gains[np.searchsorted(columns, column)] > 0]
     choices += [tuple(held)] * (1 < len(held) <= MOST_AT_ONCE)
@@ -85,7 +85,7 @@ def _begun(near: Neighbourhood, candidates: Subset) -> FitState:
         "runs",
         f"the model in which the runs differ in {' and '.join(places.values())}",
         naming - problem.tuning.any_term_penalty + 2 * float(np.log(len(active) + 1)),  # and that it is these that vary
-        f"The runs differ: each has its own {', and '.join(f'{k}, the coefficient of {v}' for k, v in places.items())}.",
+        f"The runs differ: each has its own {', and '.join(map(', the coefficient of '.join, places.items()))}.",
         request=replace(request, prior=prior),
     )
     point, degree = _carried(near.point, active, theta, problem.under(variant)), max(problem.terms.degree(active), 2)
