@@ -69,6 +69,9 @@ class PolyODE:
     noise : str or dict
         The form of the measurement errors, for all columns or by column: "additive", "proportional", "log" or
         "counts". With "auto", the evidence chooses.
+    hidden : int or "auto"
+        How many unmeasured states to add. "auto" adds up to two where the evidence pays for them, and none if a degree,
+        an order, a structure or a whole model is given.
     outliers : bool
         Whether a lone wild value may be set aside.
     solver : str
@@ -93,6 +96,7 @@ class PolyODE:
         prior: Prior | None = None,
         discrete: bool = False,
         noise: str | Mapping[str, str] = "auto",
+        hidden: int | str = "auto",
         outliers: bool = True,
         solver: str = "auto",
         device: str = "cpu",
@@ -100,7 +104,7 @@ class PolyODE:
     ) -> None:
         self.degree, self.features, self.order, self.structure = degree, features, order, structure
         self.prior, self.discrete, self.solver, self.device = prior, discrete, solver, device
-        self.laws, self.noise, self.outliers, self.tuning = laws, noise, outliers, tuning
+        self.laws, self.hidden, self.noise, self.outliers, self.tuning = laws, hidden, noise, outliers, tuning
 
     def fit(
         self,
@@ -162,6 +166,7 @@ class PolyODE:
             solver=self.solver,
             shared_noise=shared,
             noise=self.noise,
+            hidden=self.hidden,
             outliers=bool(self.outliers),
             tuning=Tuning.of(self.tuning),
         )

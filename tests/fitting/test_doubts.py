@@ -22,7 +22,7 @@ def test_one_orbit_on_a_circle():
 def test_a_missing_state():
     t = np.arange(0, 10, 0.01)
     with pytest.warns(DoubtWarning, match="state or an input may be missing"):
-        PolyODE().fit(np.cos(t), t)
+        PolyODE(hidden=0).fit(np.cos(t), t)
 
 
 def test_a_degree_too_low():

@@ -69,6 +69,7 @@ class Plan:
             "shared_noise": settings.data.errors == "shared",
             "noise": settings.noise,
             "outliers": settings.outliers,
+            "hidden": settings.hidden,
         }
 
     def parameters(self) -> dict[str, Any]:
@@ -81,7 +82,7 @@ class Plan:
             "solver": settings.solver.name if settings.solver.kind == "a tableau" else "auto",
             **{
                 name: getattr(settings, name)
-                for name in ("laws", "order", "structure", "discrete", "noise", "outliers", "tuning")
+                for name in ("laws", "order", "structure", "discrete", "hidden", "noise", "outliers", "tuning")
             },
         }
 

@@ -108,6 +108,8 @@ def conflicts(settings: Settings) -> Iterator[str]:
             yield "objective=latent is solved by optimizer=gauss_newton. With Adam, set objective=segments or windows."
         for name in filter(partial(getattr, settings.prior), OF_EXPERIMENTS):
             yield f"prior.{name} needs optimizer=gauss_newton."
+        if settings.hidden not in ("auto", 0):
+            yield f"hidden={settings.hidden} adds states, under optimizer=gauss_newton. For layers, set model.hidden."
         if settings.order == 2:
             yield "order=2 has unmeasured states, which need objective=latent, optimizer=gauss_newton and model=pinet."
         return

@@ -245,6 +245,7 @@ class Settings:
     noise: Any = "auto"  # or a mapping by column
     outliers: bool = True
     tuning: Any = None  # a mapping
+    hidden: Any = key("auto", choices=("auto", 0, 1, 2))
     exports: list[str] = key([], choices=tuple(EXPORTS))
     prior: Prior = field(default_factory=Prior)
     data: Data = field(default_factory=Data)

@@ -11,6 +11,7 @@ from polyode.solvers.tableaus import TABLEAUS
 
 SOLVERS = ("auto", *TABLEAUS)
 NOISES = ("auto", "additive", "proportional", "log", "counts")
+MOST_HIDDEN = 2
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,15 @@ class Method:
     noise: str | Mapping[str, str] = "auto"  # the form of the measurement errors, of all columns or by column
     outliers: bool = True  # lone wild values may be set aside
     laws: str | tuple[str, ...] = "auto"  # or the names of those to try
+    hidden: int | str = "auto"  # how many unmeasured states to add; on "auto", those that the evidence pays for
     tuning: Tuning = Tuning()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "laws", checked_laws(self.laws))
         if self.objective not in ("latent", "segments"):
             raise InputError(f"Gauss-Newton takes the objective latent or segments, not {self.objective!r}.")
+        if self.hidden != "auto" and (isinstance(self.hidden, bool) or self.hidden not in range(MOST_HIDDEN + 1)):
+            raise InputError(f'hidden must be "auto" or a whole number from 0 to {MOST_HIDDEN}, not {self.hidden!r}.')
         if self.solver not in ("auto", *TABLEAUS):  # which a user may have added to
             raise InputError(f"There is no solver {self.solver!r}. Use one of {', '.join(SOLVERS)}.")
         for kind in self.noise.values() if isinstance(self.noise, Mapping) else [self.noise]:

@@ -20,6 +20,7 @@ from polyode.inference.tuning import Tuning
 from polyode.inference.variant import Variant
 from polyode.inference.work import Meter
 from polyode.models.build import model_for
+from polyode.models.entries import entries
 from polyode.models.model import Model
 from polyode.models.population import with_deviations
 from polyode.models.units import Units, root_mean_square
@@ -47,6 +48,7 @@ class Problem:
     network: "PiNet | None" = None
     first: "Problem | None" = None  # of a further shard: the problem of the first
     meter: Meter = field(default_factory=Meter)
+    wandering: bool = False  # a state with an entry takes over the process noise of the state that it enters
     origin: "tuple[Problem, Variant] | None" = None  # of a variant: the user's problem, and how this one differs
     built: dict[Variant, "Problem"] = field(default_factory=dict)  # the variants so far
 
@@ -58,8 +60,9 @@ class Problem:
         method: Method | None = None,
         device: torch.device | str = "cpu",
         network: "PiNet | None" = None,
+        like: "Problem | None" = None,
     ) -> "Problem":
-        """With a `network`, all its weights are trained first."""
+        """With a `network`, all its weights are trained first. The shards are as in `like`, so that scores compare."""
         data, device, units = data.in_order(model.columns), torch.device(device), Units.of(data, model)
         shown = terms = ScaledTerms(model, units, device)
         if model.differing:
@@ -68,7 +71,10 @@ class Problem:
         rows = ScaledRows.of(data, model, units)
         # What links a run's rows besides its states would be lost in shards.
         whole = model.differing or model.doses or model.observations or model.start_time is not None
-        shards, stride = ((rows,), 1) if whole else split(rows, thin=not data.inputs)
+        if like and len(like.shards) > 1:
+            shards, stride = tuple(rows.take(shard.index, shard.run) for shard in like.shards), like.stride
+        else:
+            shards, stride = ((rows,), 1) if whole or like else split(rows, thin=not data.inputs)
         samples = Samples(shards[0], data, model, units, device)
         return cls(data, model, method or Method(), terms, shown, samples, shards, stride, network)
 
@@ -84,7 +90,8 @@ class Problem:
         if variant not in root.built:
             data = root.data.joined_by(variant.interpolation)
             model = model_for(data, variant.request, root.model.transition)
-            problem = Problem.build(data, model, replace(root.method, **variant.method), root.samples.device)
+            method = replace(root.method, **variant.method)
+            problem = Problem.build(data, model, method, root.samples.device, like=root)
             root.built[variant] = replace(problem, meter=root.meter, origin=(root, variant))
         return root.built[variant]
 
@@ -183,7 +190,13 @@ class Problem:
     def has_process_noise(self) -> Bool[np.ndarray, " state"]:
         """x' = v holds exactly, and an error in a hidden state could not be told from one in what it drives."""
         state, first = np.arange(len(self.model.states)), self.model.measured
+        if self.wandering:
+            return (state < self.own.start) & ~np.isin(state, [equation for equation, _ in self.entries.values()])
         return (state >= first) & (state < self.own.start) if self.model.rate_of else state < first
+
+    @cached_property
+    def entries(self) -> dict[int, tuple[int, int]]:
+        return entries(self.model)
 
     @cached_property
     def spread(self) -> Float[np.ndarray, " state"]:

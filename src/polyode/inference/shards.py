@@ -7,6 +7,7 @@ from polyode.models.units import time_scale
 
 SHARD_VALUES = 48_000  # a shard's Jacobian on a few hundred columns stays near 100 MB
 WINDOWS = 8  # a long run is cut so that a shard holds at least this many stretches of it
+STRETCHES = 3  # of an excerpt
 ROWS_PER_TIME_SCALE = 30  # thinning leaves this many rows while a state moves by its own spread
 
 
@@ -32,3 +33,12 @@ def split(rows: ScaledRows, thin: bool) -> tuple[tuple[ScaledRows, ...], int]:
     order = np.argsort(shard, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(shard[order])) + 1)
     return tuple(rows.take(group, window[group]) for group in groups), stride
+
+
+def excerpt(rows: ScaledRows, most: int) -> ScaledRows:
+    """About `most` rows, in a few stretches that are spread over the data."""
+    if len(rows.t) <= 1.5 * most:
+        return rows
+    firsts = np.linspace(0, len(rows.t) - most // STRETCHES, STRETCHES).astype(int)
+    index = (firsts[:, None] + np.arange(most // STRETCHES)).ravel()
+    return rows.take(index, np.r_[0, np.cumsum((np.diff(index) > 1) | (np.diff(rows.run[index]) != 0))])

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from polyode.data.trajectories import Trajectories
+from polyode.models.entries import entries
 from polyode.models.events import jumps
 from polyode.models.model import Model
 from polyode.models.variables import known_starts
@@ -38,6 +39,11 @@ class Units:
             known = np.concatenate(amounts)[:, len(measured) :]
             hidden = root_mean_square(np.where(known == 0, np.nan, known), np.exp(np.log(sizes).mean()))
         u = np.concatenate([signal.values for signal in data.inputs]) if model.inputs else np.empty((0, 0))
+        for state, (i, j) in ({} if model.rate_of else entries(model)).items():  # its term is as large as the rates
+            pace = np.nanmean(np.nanstd(x / measured, axis=0) / time_scale(x / measured, run)) / span
+            scales = np.r_[measured, hidden, root_mean_square(u)]
+            term = abs(model.coefficients[i, j]) * np.prod(scales ** model.exponents[j, : len(scales)])
+            hidden[state - len(measured)] *= pace * scales[i] / term
         features = np.ones(len(model.features))
         if model.features:
             named = {model.time: t, **dict(zip(model.states, [*x.T, *hidden]))}

@@ -19,6 +19,7 @@ from polyode.results.findings import noise_findings
 from polyode.selection.averaging import posterior
 from polyode.selection.criterion import Criterion, evidence_score
 from polyode.selection.doubts import doubts_of, explained_shares
+from polyode.selection.hidden.scale import in_final_scale, with_shared_errors
 from polyode.selection.ladder import rungs
 from polyode.selection.loop import computing
 from polyode.selection.mixture import band_shares, mixed_probabilities, over_variants
@@ -46,19 +47,23 @@ def in_user_units(problem: Problem, coefficients: Float[Tensor, "state monomial"
 def current(problem: Problem, state: FitState) -> Equations | None:
     """The leading model so far, without its uncertainty."""
     state = state.finished[0] if state.finished and state.finished[0].score <= state.score else state
-    problem = problem.under(state.variant)
-    return _presented(problem, _bare(problem, state.leader), state.leader, state.totals) if state.leader else None
+    if state.leader is None:
+        return None
+    problem = in_final_scale(problem.under(state.variant), state.leader)
+    return _presented(problem, _bare(problem, state.leader), state.leader, state.totals)
 
 
 def conclude(problem: Problem, state: FitState) -> Equations:
     """The chosen model, with intervals, the probability of each term, the noise and the doubts."""
     assert state.best is not None
-    problem, best, totals = problem.under(state.variant), state.best, state.totals
+    problem, best, totals = in_final_scale(problem.under(state.variant), state.best.fit), state.best, state.totals
     with computing():
         point = Linearisation.at(problem, best.fit)
         found = posterior(point, best, _of_all_shards(problem, best, totals) if totals else None)
         chosen = [(weight, of_population(point, gaussian)) for weight, gaussian in found.chosen]
-        equations = _presented(problem, _averaged(problem, best.fit, chosen), best.fit, totals)
+        equations = with_shared_errors(
+            problem, _presented(problem, _averaged(problem, best.fit, chosen), best.fit, totals)
+        )
         equations = with_runs(equations if totals else _scored(equations, point), point, found.chosen[0][1])
         mixture = over_variants(point, state, found)
         probability, explained = mixed_probabilities(mixture), explained_shares(problem, best).max()
@@ -73,7 +78,10 @@ def conclude(problem: Problem, state: FitState) -> Equations:
             equations,
             probability=probability,
             noise=noise,
-            findings=(*problem.variant.findings, *noise_findings(found_noise, problem.model.states, problem.data)),
+            findings=(
+                *filter(None, problem.variant.findings),
+                *noise_findings(found_noise, problem.model.states, problem.data),
+            ),
             ensemble=tuple(
                 _member(own.problem, share * weight, of_first_run(own, gaussian))
                 for share, (_, own, part) in zip(band_shares(mixture), mixture)
@@ -98,9 +106,10 @@ def ladder(problem: Problem, state: FitState) -> list[Equations]:
 
 
 def _rung(point: Linearisation, criterion: Criterion, evidence: float) -> Equations:
-    problem, fit = point.problem, point.fit
+    problem, fit = in_final_scale(point.problem, point.fit), point.fit
     gaussian = Neighbourhood.of(point, fit.active, criterion).gaussian(fit.subset, criterion.inflation)
     equations = _presented(problem, _averaged(problem, fit, [(1.0, of_population(point, gaussian))]), fit, None)
+    equations = with_shared_errors(problem, equations)
     return replace(with_runs(equations, point, gaussian) if equations.differing else equations, evidence=evidence)
 
 

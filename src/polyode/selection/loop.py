@@ -21,6 +21,7 @@ from polyode.selection.tasks.constants import fit_constants, from_guess, screen,
 from polyode.selection.tasks.finish import finish
 from polyode.selection.tasks.shards import accumulate, combine
 from polyode.selection.tasks.weights import train_coefficients, train_weights
+from polyode.selection.variants.hidden import check_hidden
 from polyode.selection.variants.queue import CLOSE, compare, weigh
 
 TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
@@ -47,6 +48,7 @@ TASKS: dict[str, Callable[[Problem, FitState, Task], FitState]] = {
 
 def begin(problem: Problem, coefficients: Float[Tensor, "state monomial"] | None = None) -> FitState:
     """`coefficients` are a trained network's, scaled: the search then begins by pruning them."""
+    check_hidden(problem)
     agenda = (*first_tasks(problem), *CLOSE)
     if not problem.terms.searched:
         return FitState(agenda)

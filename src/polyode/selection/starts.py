@@ -7,12 +7,20 @@ from polyode.inference.gauss_newton import Linearisation
 from polyode.inference.guesses import guess
 from polyode.inference.noise import FLOOR
 from polyode.inference.problem import Problem
+from polyode.inference.reconstruction import reconstructed
 from polyode.inference.smoothing import Smooth
 from polyode.selection.regression import Regression
 from polyode.terms.scaled import Columns, Theta
 
 DISTRUST = (1, 3, 8)  # the trust in the regression is divided by these, while its model is long or blows up
 DAMPINGS = (1e-8, 1e-5, 1e-2, 1.0)  # of a dense regression; the one whose segments end nearest the data is used
+
+
+def with_hidden(problem: Problem, curve: Smooth) -> Smooth:
+    """With the hidden states that account for the rest of each rate that they enter."""
+    if not problem.entries or problem.model.rate_of:
+        return curve
+    return reconstructed(problem, curve, np.arange(0), guess(problem))
 
 
 def sparse_start(problem: Problem, columns: Columns, smooth: Smooth) -> Linearisation:
@@ -53,11 +61,21 @@ def empty_start(problem: Problem) -> Linearisation:
     )
 
 
+def along(problem: Problem, smooth: Smooth, active: Columns, theta: Theta) -> Linearisation:
+    """This model on these states, with the process noise that joins them."""
+    return _point(
+        Regression.along(problem, problem.states_along(smooth), active, theta[len(active) :]), smooth, active, theta
+    )
+
+
 def _regression(problem: Problem, columns: Columns, smooth: Smooth) -> Regression:
     return Regression.along(problem, problem.states_along(smooth), columns, guess(problem))
 
 
 def _point(regression: Regression, smooth: Smooth, active: Columns, theta: Theta, ridge: float = 0.0) -> Linearisation:
     problem = regression.problem
-    noise = first_noise(problem, regression.process_noise(active, theta) + FLOOR, smooth)
+    process_noise = regression.process_noise(active, theta) + FLOOR
+    if problem.entries and not problem.model.rate_of:
+        process_noise *= problem.has_process_noise
+    noise = first_noise(problem, process_noise, smooth)
     return Linearisation.fresh(problem, active, theta, problem.states_along(smooth), noise, ridge)

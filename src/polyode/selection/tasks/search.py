@@ -10,7 +10,7 @@ from polyode.inference.settling import settle
 from polyode.selection.agenda import budget, is_white, reach, worth_starting
 from polyode.selection.aliases import aliased_model
 from polyode.selection.neighbourhood import Neighbourhood
-from polyode.selection.starts import dense_start, empty_start, sparse_start
+from polyode.selection.starts import dense_start, empty_start, sparse_start, with_hidden
 from polyode.selection.state import NOW, SLOW, FitState, Incumbent, Task
 from polyode.solvers.subsets.moves import Subset
 from polyode.solvers.subsets.search import NEAR
@@ -25,7 +25,7 @@ def start(problem: Problem, state: FitState, task: Task) -> FitState:
         point = empty_start(problem)
     else:
         columns = problem.terms.up_to(task.number, task.plain)
-        curve = problem.interpolant if task.interpolating else problem.smooth
+        curve = with_hidden(problem, problem.interpolant if task.interpolating else problem.smooth)
         point = (sparse_start if task.kind == "sparse start" else dense_start)(problem, columns, curve)
     return state if point.cost == np.inf else state.moved_to(point, replace(task, kind="first steps", priority=NOW))
 

@@ -11,6 +11,7 @@ from polyode.selection.criterion import evidence_score
 from polyode.selection.laws.weighing import score_with_laws
 from polyode.selection.state import CLOSING, FitState, Task
 from polyode.selection.variants.errors import log_errors
+from polyode.selection.variants.hidden import eligible, hidden_states
 from polyode.selection.variants.inputs import other_joins
 from polyode.selection.variants.laws import with_laws
 from polyode.selection.variants.runs import varying_terms
@@ -22,6 +23,7 @@ PROPOSERS: dict[str, Callable[[Problem, FitState], Sequence[FitState]]] = {
     "runs": varying_terms,
     "laws": with_laws,
     "errors": log_errors,
+    "hidden": hidden_states,
 }
 CLOSE = tuple(Task(kind, priority=CLOSING) for kind in ("weigh", "finish", "compare"))
 
@@ -39,17 +41,18 @@ def compare(problem: Problem, state: FitState, task: Task) -> FitState:
     finished, waiting, spent = state.finished, state.waiting, state.spent + problem.meter.work
     own = replace(state, agenda=(), finished=(), waiting=(), kept=None, score=score_with_laws(problem, state))
     if own.best and (own.score < np.inf or not finished):
-        if own.score < min((other.score for other in finished), default=np.inf):
+        finished = tuple(sorted(eligible(problem, [*finished, own]), key=lambda each: each.score))
+        if finished[0] is own:
             waiting = (*(each for each in waiting if not isinstance(each, str)), *PROPOSERS)
-        finished = tuple(sorted([*finished, own], key=lambda each: each.score))
     leader, problem.meter.work = finished[0], 0.0
     problem = problem.under(leader.variant)
-    while waiting and spent + problem.meter.work < problem.tuning.variants * budget(problem):
+    while waiting and spent < problem.tuning.variants * budget(problem):
         first, *rest = waiting
         if not isinstance(first, str):
             begun = replace(first, agenda=(*first.agenda, *CLOSE), finished=finished, waiting=tuple(rest))
             return replace(begun, steps=state.steps, spent=spent)
         waiting = (*PROPOSERS[first](problem, replace(leader, finished=finished[1:])), *rest)
+        spent, problem.meter.work = spent + problem.meter.work, 0.0
     return replace(leader, agenda=_over_shards(problem), finished=finished[1:], steps=state.steps, spent=spent)
 
 

@@ -1,0 +1,193 @@
+"""Variants with one more state than the leader, which was not measured.
+
+For each way that the state could enter an equation, a short search finds its own equation. The best models are then
+put into their sparsest coordinates, and begin the variants.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count, islice
+
+import numpy as np
+
+from polyode.errors import InputError
+from polyode.inference.method import MOST_HIDDEN
+from polyode.inference.problem import Problem
+from polyode.inference.shards import excerpt
+from polyode.models.monomials import monomial_exponents
+from polyode.models.prior import Prior
+from polyode.models.variables import names_in
+from polyode.results.notation import PLAIN
+from polyode.selection.agenda import budget, is_faint
+from polyode.selection.hidden.coordinates import gauge
+from polyode.selection.hidden.forms import Form, preferred
+from polyode.selection.hidden.scale import factors, rescaled
+from polyode.selection.hidden.scouting import NO_MORE, ROWS, Entries, Scout, trails
+from polyode.selection.hidden.sketch import Place
+from polyode.selection.state import STARTS, FitState, Incumbent, Task
+
+OVERLAID = {"laws", "runs"}
+LONG = 2  # parameters for each state, that a mimic needs more than
+UNFLAWED = 0.25  # of the budget, where noise accounts for all of the leader's residuals
+
+
+def hidden_states(problem: Problem, state: FitState) -> list[FitState]:
+    root, have, wanted = problem.under(None), len(problem.variant.inferred), problem.method.hidden
+    if have >= (MOST_HIDDEN if wanted == "auto" else int(wanted)) or (wanted == "auto" and not _is_open(root)):
+        return []
+    # A law, or a constant that differs between runs, may only be mimicking a state. So the search starts without them.
+    everyone = [(problem.under(each.variant), each.best) for each in (state, *state.finished) if each.best]
+    bare = [
+        pair for pair in everyone if len(pair[0].variant.inferred) == have and not OVERLAID & {*pair[0].variant.kinds}
+    ]
+    (_, leader), (plain, best) = everyone[0], (bare or everyone)[0]
+    long = len(leader.fit.theta) + len(problem.model.differing) > LONG * len(plain.model.states)
+    if wanted == "auto" and not (_leaves_room(problem, leader) or (long and _leaves_room(plain, best))):
+        return []
+    # A form that was fitted to an excerpt has no score that compares with the leader's.
+    whole = wanted == "auto" and excerpt(problem.samples.rows, ROWS) is problem.samples.rows
+    base = problem.variant.without({"hidden", *OVERLAID}, root.variant.request)
+    rival = state.score - base.penalty if whole else np.inf
+    work, begun = budget(problem) * (1 if best.flaw or wanted != "auto" else UNFLAWED), []
+    for names in (_names(root, states) for states in range(have + 1, MOST_HIDDEN + 1)):
+        prior = replace(base.request.prior, equations=(*base.request.prior.equations, *(f"{h}' = ?" for h in names)))
+        scout = Scout(problem.under(replace(base, request=replace(base.request, prior=prior))))
+        scout.explore(_entries(plain, best, scout.free), work, rival)
+        begun += [_begun(scout, form, names) for form in _worth_fitting(scout, rival)]
+        # One more state may be of no use without the second.
+        if any(form.score < rival for form in scout.found) or not best.flaw or len(names) == wanted:
+            break
+    if not begun and wanted != "auto":
+        raise InputError(f"No model with that many hidden states could be fitted. Leave out hidden={wanted}.")
+    return begun
+
+
+def _names(root: Problem, states: int) -> tuple[str, ...]:
+    taken = {*names_in(root.model), *root.model.constants}
+    return tuple(islice((name for k in count(1) if (name := f"h{k}" if k > 1 else "h") not in taken), states))
+
+
+def _worth_fitting(scout: Scout, score: float) -> list[Form]:
+    """The best model and its close rivals. Then, for the ladder, the simplest: linear rates, and any better flow."""
+    forms, chosen = scout.found, []
+    best = min((form.score for form in forms), default=np.inf)
+    while forms := [form for form in forms if form.score < best + 2 * scout.free.tuning.margin]:
+        chosen.append(last := preferred(forms))
+        forms = [form for form in forms if form.sketch.entries != last.sketch.entries and not form.predicts_as(last)]
+    linear = [form for form in scout.simple if form.has_linear_entries]
+    for form in (min(each, key=lambda form: form.score) for each in (linear, scout.simple) if each):
+        if not any(form.predicts_as(other) for other in chosen):
+            chosen.append(form)
+    return [form for form in chosen if not trails(form, min(score, best))]
+
+
+def eligible(problem: Problem, states: list[FitState]) -> list[FitState]:
+    """Where the user gives the number of hidden states, a variant with fewer gives way whatever its evidence."""
+    counts = [len(state.variant.inferred) if state.variant else 0 for state in states]
+    return [state for state, own in zip(states, counts) if own == max(counts) or problem.method.hidden == "auto"]
+
+
+def check_hidden(problem: Problem) -> None:
+    """Refuses a number of hidden states that cannot be added."""
+    if problem.method.hidden not in ("auto", 0) and (obstacle := _obstacle(problem)):
+        raise InputError(f"Hidden states cannot be added {obstacle}. Leave out hidden={problem.method.hidden}.")
+
+
+def _obstacle(root: Problem) -> str:
+    request, model = root.variant.request, root.model
+    obstacles = {
+        "to a whole model": not root.terms.searched,
+        "to a model that has some already, as at order 2": model.hidden,
+        "to reactions or under conserved totals": request.structure == "reactions" or request.prior.conserved,
+        "beside observations, or constants that differ between runs": model.observations or model.differing,
+        "to a map": model.transition.carry,
+        "under the objective segments": root.method.objective != "latent",
+    }
+    return next(filter(obstacles.get, obstacles), "")
+
+
+def _is_open(root: Problem) -> bool:
+    """Whether the user left the kind of model open."""
+    request = root.variant.request
+    return request.degree == "auto" and not (request.structure or _obstacle(root))
+
+
+def _leaves_room(problem: Problem, best: Incumbent) -> bool:
+    """Whether a model with another state could be likelier than this one."""
+    fit, tuning = best.fit, problem.tuning
+    miss = (fit.noise.total / problem.spread)[problem.measured].max()
+    if not fit.noise.white or best.flawed:
+        if miss > tuning.visible or not fit.noise.deterministic:
+            return True
+    elif problem.samples.longest < tuning.short and not is_faint(problem, fit):
+        return True  # so few residuals pass for white, whatever they are
+    # Along a few runs, a polynomial in one state can follow any monotonic curve.
+    return len(problem.model.states) == 1 and len(fit.active) > LONG
+
+
+def _entries(problem: Problem, best: Incumbent, free: Problem) -> Iterator[list[Entries]]:
+    """The new state, times a monomial in the others, in an equation: first up to degree 1, and then of degree 2.
+
+    It comes beside the leader's inferred states, or beside plain rates in their place. The worst fit is tried first.
+    """
+    states, unit = len(free.model.states), np.eye(len(free.model.variables), dtype=int)
+
+    def place(equation: int, state: int, powers: np.ndarray) -> Place:
+        return equation, tuple((unit[state] + powers[:state] @ unit[:state]).tolist())
+
+    own = tuple(place(i, k, problem.model.exponents[j]) for k, (i, j) in problem.entries.items())
+    plain = tuple(place(i, k, 0 * unit[0]) for k, (i, _) in problem.entries.items())
+    noise = best.memory or best.fit.noise
+    equations = np.argsort(-(noise.total / problem.spread)[: states - 1], kind="stable").tolist()
+    if states > len(own) + free.model.measured + 1:  # two at once: in a chain, or as the rates of two columns
+        first = place(worst := next(i for i in equations if i < states - 2), states - 2, 0 * unit[0])
+        yield [
+            (first, place(i, states - 1, 0 * unit[0])) for i in dict.fromkeys([states - 2, *equations]) if i != worst
+        ]
+        return
+    monomials = monomial_exponents(states - 1, 2)
+    for degrees in ((0, 1), (2,)):
+        yield [
+            (*earlier, place(equation, states - 1, powers))
+            for powers in monomials[np.isin(monomials.sum(axis=1), degrees)]
+            for earlier in dict.fromkeys([plain, own])
+            for equation in equations
+            if powers.sum() < 2 or powers[equation]
+        ]
+
+
+def _begun(scout: Scout, form: Form, names: tuple[str, ...]) -> FitState:
+    """The variant of this form, with its coordinates fixed, and a search that starts from it."""
+    free, sketch, degree = scout.free, form.sketch, int(form.problem.tuning.first_degree)
+    asked = free.under(None).variant.request
+    if form.is_second_order and asked.prior == Prior() and not asked.structure:
+        request, names = replace(asked, order=2), tuple(name + "'" for name in free.data.names)
+        label, finding = "a second-order equation", _of_second_order(free.data.names)
+    else:
+        values = rescaled(form.problem, factors(form.problem, form.fit))
+        entries = {place: values[at] for place, at in zip(sketch.entries, form.problem.entries.values())}
+        request = scout.request(entries, gauge(sketch, degree))
+        label, finding = f"a model with {('a hidden state', 'hidden states')[len(names) > 1]}", _of_states(names)
+    variant = free.variant.changed("hidden", label, finding=finding, request=request, inferred=names)
+    problem = free.under(variant)
+    point = sketch.in_problem(problem)
+    penalty = Form(problem, point.fit).penalty
+    variant = replace(variant, penalty=variant.penalty + penalty)
+    top = int(problem.terms.unknowns.degree.max())
+    agenda: tuple[Task, ...] = Task("first steps", min(degree, top)), Task("widen", top, priority=STARTS)
+    if form in scout.simple and form.score > scout.found[0].score + 1:  # a search would only lead to the best again
+        agenda = (Task("first steps", NO_MORE),)
+    return FitState(agenda, point.result, variant=variant)
+
+
+def _of_second_order(columns: tuple[str, ...]) -> str:
+    rates = ", ".join(PLAIN.name(name) + "'" for name in columns)
+    return f"Second order: the data need a further state, which is inferred as the rate {rates}."
+
+
+def _of_states(names: tuple[str, ...]) -> str:
+    subject, its = (f"{names[0]} is", "Its") if len(names) == 1 else (f"{' and '.join(names)} are", "Their")
+    return (
+        f"Hidden state: {subject} inferred, not measured. {its} scale is arbitrary, and adding a constant or a "
+        "function of the other states would fit as well: these coordinates give the fewest terms."
+    )
