@@ -27,10 +27,11 @@ def noise_findings(noise: Noise, states: tuple[str, ...], data: Trajectories) ->
     if noise.correlation_time is not None and noise.correlation_time.any():
         times = ", ".join(f"{name} for {time:.2g}" for name, time in zip(names, noise.correlation_time) if time)
         findings.append(f"Correlated sensor noise: the errors persist, in units of time, in {times}.")
-    for name, kind, growth in zip(names, () if parts.any() else noise.kinds, noise.growth):
+    for name, kind, level, growth in zip(names, () if parts.any() else noise.kinds, noise.level, noise.growth):
         if kind in ("log", "proportional", "mixed"):
             form = "log-normal" if kind == "log" else "relative"
-            findings.append(f"The errors of {name} are {form}: about {100 * growth:.2g}% of the value.")
+            floor = f", and never under {level:.2g}" * (kind == "mixed")
+            findings.append(f"The errors of {name} are {form}: about {100 * growth:.2g}% of the value{floor}.")
         elif kind == "counts":
             findings.append(
                 f"The errors of {name} are those of counts, with {growth**2:.2g} times a Poisson's variance."
