@@ -27,6 +27,11 @@ def main() -> None:
     ablation.add_argument("odebench", type=Path)
     ablation.add_argument("rules", nargs="*", metavar="rule")
     ablation.add_argument("--every", type=int, default=1, help="fit only every so many of the records")
+    petab = parts.add_parser("petab", help="problems of the PEtab benchmark collection")
+    petab.add_argument("folder", type=Path)
+    petab.add_argument("names", nargs="*", metavar="name")
+    petab.add_argument("--seeds", type=int, default=10)
+    petab.add_argument("--peer", type=Path, help="a Python that has pypesto, fides and amici")
     parts.add_parser("speed", help="times, as ratios to the peers'").add_argument("names", nargs="*", metavar="name")
     options = parser.parse_args()
 
@@ -35,6 +40,10 @@ def main() -> None:
         from benchmarks.speed import speed
 
         speed(options.names)
+    elif options.part == "petab":
+        from benchmarks.petab_problems import petab_problems
+
+        petab_problems(options.folder, options.names, options.seeds, options.peer)
     elif options.part == "generalisation":
         from benchmarks.generalisation import generalisation
 

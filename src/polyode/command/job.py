@@ -19,6 +19,10 @@ def run(settings: Settings, folder: RunFolder, sweep_name: str | None = None) ->
     """
     first = ranks.is_first(settings.trainer)
     terminal = Terminal(quiet=sweep_name is not None or not first)
+    if settings.data.is_petab:
+        from polyode.command import petab
+
+        return petab.run(settings, folder, terminal) if first else None
     dataset, datamodule = datasets.load(settings.data, settings.seed, Prior(doses=settings.prior.doses).dose_inputs)
     terminal.paragraph(dataset.reading)
 

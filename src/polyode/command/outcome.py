@@ -3,17 +3,19 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from polyode.command.terminal import Terminal
-from polyode.lightning.trained import TrainedNetwork
 from polyode.results import text
 from polyode.results.equations import Equations
 from polyode.results.notation import digits
 from polyode.results.scoring import Score
 from polyode.results.verdict import verdict
+
+if TYPE_CHECKING:
+    from polyode.lightning.trained import TrainedNetwork
 
 MAX_TABLE = 40  # terms; the report lists any number
 MAX_EXPANSION = 300  # terms; expansion.json holds any number
@@ -33,7 +35,7 @@ SCORES = {
 
 @dataclass(frozen=True)
 class Outcome:
-    model: Equations | TrainedNetwork
+    model: "Equations | TrainedNetwork"
     score: Score | None = None  # on the training data
     unpruned: Equations | None = None
     module: Any = None  # the NeuralODE, if one was trained

@@ -13,8 +13,9 @@ from polyode.command.schema import Settings
 from polyode.errors import InputError
 
 BOUNDS = {"least": (operator.ge, "at least"), "above": (operator.gt, "above"), "most": (operator.le, "at most")}
-OF_GIVEN = ("equations", "guesses", "bounds", "starts", "positive", "negative")  # of a prior, for any network
-OF_EXPERIMENTS = ("start_time", "doses", "varying", "separate")  # and those that only Gauss-Newton does
+OF_GIVEN = ("equations", "guesses", "starts", "positive", "negative")  # the fields of a prior that any network takes
+OF_EXPERIMENTS = ("bounds", "start_time", "doses", "varying", "separate")  # and those that only Gauss-Newton does
+OF_PETAB = ("data", "data.path", "seed", "exports", "figures.enabled")
 MAX_DEGREE = 100  # far past what float64 can resolve, and it keeps a slip of the finger from filling the memory
 
 
@@ -128,6 +129,8 @@ def conflicts(settings: Settings) -> Iterator[str]:
 
 def idle_keys(settings: Settings, typed: Sequence[str]) -> Iterator[str]:
     for name in typed:
+        if settings.data.is_petab and not (name in OF_PETAB or name.startswith(("tuning", "hydra"))):
+            yield f"{name} has no effect on a PEtab problem, which takes seed, tuning, exports and figures.enabled."
         group_name, key, *_ = *name.split("."), ""
         group = getattr(settings, group_name, None)
         for entry in fields(group) if is_dataclass(group) else ():

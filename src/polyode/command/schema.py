@@ -102,6 +102,10 @@ class Data(Option):
     def kind(self) -> str:
         return "file" if self.path is not None and super().kind == "system" else super().kind
 
+    @property
+    def is_petab(self) -> bool:
+        return self.kind == "file" and str(self.path).lower().endswith((".yaml", ".yml"))
+
 
 @dataclass
 class Model(Option):

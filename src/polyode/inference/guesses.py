@@ -28,6 +28,7 @@ class Guesses:
     values: Float[np.ndarray, " unknown"]
     sizes: Float[np.ndarray, " unknown"]  # never zero
     pace: Float[np.ndarray, " unknown"]  # the power of a factor on all the rates, by which each size grows
+    given: Bool[np.ndarray, " unknown"]  # by the user
     exponent: Bool[np.ndarray, " unknown"]
     limits: Float[np.ndarray, "2 unknown"]
 
@@ -44,7 +45,14 @@ class Guesses:
         sizes = np.exp(logs.clip(-300, 300))
         values = np.where(np.isnan(given), np.where(limits[1] > 0, sizes, -sizes), given).clip(*limits)
         sizes = np.where(values == 0, sizes, np.abs(values))
-        return cls(values, sizes, pace, np.array([symbol in powers for symbol in symbols], dtype=bool), limits)
+        return cls(
+            values,
+            sizes,
+            pace,
+            ~np.isnan(given),
+            np.array([symbol in powers for symbol in symbols], dtype=bool),
+            limits,
+        )
 
     def draw(self, number: int, rng: np.random.Generator) -> Float[np.ndarray, " unknown"]:
         """The guesses themselves, and then random changes to them. What falls out of bounds is drawn within them."""

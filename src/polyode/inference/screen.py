@@ -86,6 +86,11 @@ class Screen:
             found.curvature + np.eye(len(signs)) * slope[:, None] ** 2,
         )
 
+    def strayed(self, theta: Float[np.ndarray, "start parameter"]) -> Float[np.ndarray, " start"]:
+        """How far each is from the guesses that the user gave."""
+        given = self._spread(1.0 * self.problem.guesses.given, 0 * self._first)
+        return np.square(self.space.coordinates(theta) - self.space.coordinates(self._centre)) @ given
+
     @cached_property
     def _centre(self) -> Float[np.ndarray, " parameter"]:
         """The guesses; zero for a start that the data show."""

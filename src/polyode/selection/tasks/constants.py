@@ -116,14 +116,13 @@ def _is_nearer_guesses(problem: Problem, theta: np.ndarray, other: np.ndarray) -
 
 
 def _finalists(search: Screen, minima: Minima) -> list[np.ndarray]:
-    """Of minima that are as low as each other, the first comes from the earliest start, which is the guesses'."""
+    """The lowest distinct minima. Of those that are as low as each other, the nearest to the guesses comes first."""
     problem, constants = search.problem, slice(len(search.problem.model.constants))
-    lag = np.floor((minima.cost - minima.cost.min()) / SAME * 2)
-    near = minima.cost < minima.cost.min() + problem.tuning.margin + 0.1 * problem.count
-    order = np.argsort(lag, kind="stable")
+    lag = minima.cost - minima.cost.min()
+    order = np.lexsort([lag, search.strayed(minima.theta), np.floor(lag / SAME * 2)])
     u = search.space.coordinates(minima.theta)[:, constants]
     chosen: list[int] = []
-    for k in order[near[order]]:
+    for k in order[lag[order] < problem.tuning.margin + 0.1 * problem.count]:
         if all(np.abs(u[k] - u[other]).max(initial=0) > APART for other in chosen):
             chosen.append(k)
     theta = minima.theta[chosen[: int(problem.tuning.finalists)]]

@@ -12,6 +12,7 @@ ROUGH, FINE = 1e-4, 1e-8  # the solver's tolerances, in the search and for its r
 LONGEST_STEP = 2.0  # in the log of any parameter
 SAME = 0.1  # costs this close are one minimum
 CONFIRMED = 3  # descents that must reach the best, or the search goes on for longer
+DOMINANT = 12  # unmixed starts that reach the best, after which a few batches are enough
 WINDOW, PATIENCE = 6, 10.0  # a descent ends if this many times its gain in so many trials would not make it the best
 
 
@@ -94,19 +95,48 @@ class Descents:
         place = members, self.age[members] % WINDOW
         gain, self.past[place] = np.nan_to_num(self.past[place] - self.cost[members], posinf=np.inf), self.cost[members]
         self.age[members] += 1
-        return gain
+        return np.where(better, gain, np.maximum(gain, expected))  # a shorter step may yet win that
 
     def _step(self, u: np.ndarray, slope: np.ndarray, curvature: np.ndarray, damping: np.ndarray) -> np.ndarray:
         """A parameter that presses on its bound stays there, and the others move as suits that."""
         free = ~((u <= self.low) & (slope > 0) | (u >= self.high) & (slope < 0))
         diagonal, identity = curvature.diagonal(axis1=1, axis2=2), np.eye(u.shape[1])
         for _ in range(2):
-            # With a ridge of |slope| / length, a parameter on its own moves no further than that length.
             ridge = damping[:, None] + 1e-13 * diagonal + 1e-100
             matrix = curvature * free[:, None] * free[:, :, None] + identity * ridge[:, None]
             step = -np.linalg.solve(matrix, (slope * free)[:, :, None])[:, :, 0]
             free = free & ~((u <= self.low) & (step < 0) | (u >= self.high) & (step > 0))
         return step / np.maximum(np.abs(step).max(axis=1, keepdims=True, initial=0) / LONGEST_STEP, 1)
+
+
+class Tally:
+    """The descents that have ended, and how many more they call for."""
+
+    def __init__(self, least: int) -> None:
+        self.least, self.wanted = least, 4 * least
+        self.ends: dict[int, tuple[float, np.ndarray]] = {}
+        self.elite: list[tuple[float, np.ndarray]] = []  # the best end of each distinct cost, in order
+        self.best, self.improved, self.hits, self.independent = np.inf, 0, 0, 0
+
+    def add(self, number: int, cost: float, theta: np.ndarray, begun: int) -> None:
+        self.ends[number] = cost, theta
+        if cost < self.best - SAME:
+            self.improved, self.hits, self.independent = begun * (self.best < np.inf), 0, 0
+        if cost < self.best + SAME:
+            self.hits, self.independent = self.hits + 1, self.independent + (number % 2 == 0)
+        self.best = min(self.best, cost)
+        if cost < np.inf and all(abs(cost - other) > SAME for other, _ in self.elite):
+            self.elite = sorted([*self.elite, (cost, theta)], key=lambda end: end[0])[:BATCH]
+        self.wanted = self.improved + self.least * (1 if self.hits >= CONFIRMED else 4)
+        if self.independent >= DOMINANT:
+            self.wanted = min(self.wanted, 4 * BATCH)
+
+    def mixed(self, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One of the best ends, with up to half of its parameters taken from θ."""
+        if not self.elite:
+            return theta
+        parent = self.elite[int(len(self.elite) * rng.random() ** 2)][1]
+        return np.where(rng.permutation(len(theta)) <= rng.integers(max(len(theta) // 2, 1)), theta, parent)
 
 
 def search(
@@ -118,53 +148,43 @@ def search(
     rng: np.random.Generator,
     suffices: Callable[[np.ndarray], bool] = lambda theta: False,
 ) -> Minima:
-    """Descends from `draw(0)`, `draw(1)`, …, and from mixtures of such draws with the best ends so far.
+    """Descends from `draw(0)`, `draw(1)`, …, of which every second one is mixed with one of the best ends so far.
 
     No more are begun once `least` starts in a row have found nothing lower, or a new best `suffices`, or `spent()`,
     the share of the budget, reaches 1.
     """
-    pool = Descents(objective, space, BATCH, ROUGH)
-    number, begun, improved = np.full(BATCH, -1), 0, 0
-    ends: dict[int, tuple[float, np.ndarray]] = {}
-    elite: list[tuple[float, np.ndarray]] = []
-    best, hits = np.inf, 0
-
-    def start(count: int) -> np.ndarray:
-        theta = draw(count)
-        if count % 2 and elite:
-            parent = elite[int(len(elite) * rng.random() ** 2)][1]
-            return np.where(rng.permutation(len(theta)) <= rng.integers(max(len(theta) // 2, 1)), theta, parent)
-        return theta
-
+    pool, tally = Descents(objective, space, BATCH, ROUGH), Tally(least)
+    number, begun, enough = np.full(BATCH, -1), 0, False
     while True:
-        idle = np.flatnonzero(number < 0)[
-            : max(improved + least * (1 if hits >= CONFIRMED else 4) - begun, 0) if spent() < 1 or not begun else 0
-        ]
-        if len(idle):
+        room = 0 if enough or (begun and spent() >= 1) else max(tally.wanted - begun, 0)
+        if len(idle := np.flatnonzero(number < 0)[:room]):
             number[idle], begun = begun + np.arange(len(idle)), begun + len(idle)
-            pool.restart(idle, np.array([start(count) for count in number[idle]]))
+            pool.restart(idle, np.array([tally.mixed(draw(k), rng) if k % 2 else draw(k) for k in number[idle]]))
         if not len(members := np.flatnonzero(number >= 0)):
             break
         gain, cost = pool.advance(members), pool.cost[members]
-        lag = cost - min(best, cost.min())
+        lag = cost - min(tally.best, cost.min())
         ended = (cost == np.inf) | (gain < SAME / 30) | (PATIENCE * gain < lag - SAME) | (spent() > 1.5)
         for member in members[ended | (spent() > 1) & (lag > 0)]:
-            ends[number[member]] = end = pool.cost[member], space.values(pool.u[member])
-            if end[0] < best - SAME:
-                improved, hits = -4 * least if suffices(end[1]) else begun * (best < np.inf), 0
-            hits += end[0] < best + SAME
-            best, number[member] = min(best, end[0]), -1
-            if end[0] < np.inf and all(abs(end[0] - other[0]) > SAME for other in elite):
-                elite = sorted([*elite, end], key=lambda each: each[0])[:BATCH]
-    costs, thetas = zip(*(ends[count] for count in sorted(ends)))
+            theta = space.values(pool.u[member])
+            enough = enough or (pool.cost[member] < tally.best - SAME and suffices(theta))
+            tally.add(number[member], pool.cost[member], theta, begun)
+            number[member] = -1
+    costs, thetas = zip(*(tally.ends[k] for k in sorted(tally.ends)))
     return Minima(np.array(thetas), np.array(costs))
 
 
 def refine(objective: Objective, space: Space, theta: np.ndarray, trials: int = 200) -> Minima:
     """Takes each of these to its minimum, with an accurate solver."""
-    pool, members = Descents(objective, space, len(theta), FINE), np.arange(len(theta))
-    pool.restart(members, theta)
+    pool, rng = Descents(objective, space, len(theta), FINE), np.random.default_rng(0)
+    members, u = np.arange(len(theta)), space.coordinates(theta)
+    # A minimum may lie so near a blow-up that the accurate solution has one. Some point close by has none.
+    for jitter in np.r_[0, np.geomspace(1e-4, 0.1, 15)]:
+        if len(failed := members[pool.cost == np.inf]):
+            pool.restart(failed, space.values(u[failed] + jitter * rng.standard_normal(u[failed].shape)))
+            pool.advance(failed)
+    members = members[pool.cost < np.inf]
     for _ in range(trials):
-        if not len(members := members[pool.advance(members) > SAME / 1000]):
+        if not len(members) or not len(members := members[pool.advance(members) > SAME / 1000]):
             break
     return Minima(space.values(pool.u), pool.cost)
