@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from polyode.data.names import listing
+from polyode.inference.gauss_newton import Linearisation, descend
+from polyode.inference.gauss_newton import Linearisation, descend
 from polyode.inference.problem import Problem
 from polyode.selection.agenda import first_tasks, is_exact
 from polyode.selection.state import FitState, Task
@@ -28,6 +30,9 @@ def other_joins(problem: Problem, state: FitState) -> list[FitState]:
                 "inputs", f"the model with {said}", finding=f"The data fit best with {said}."
             )
             variant = replace(variant, interpolation=tuple(other if k in busy else own for k, own in enumerate(rules)))
+            same = descend(Linearisation.at(problem.under(variant), best.fit), 6, 3.0)
+            if not same.result.deviance < best.fit.deviance + problem.tuning.far:  # so no other model would gain
+                continue
             # A given model's constants hardly move, so they need no second global search.
             refit = Task("constants", fit=replace(best.fit, noise=best.memory or best.fit.noise))
             agenda = first_tasks(problem.under(variant)) if problem.terms.searched else (refit,)
