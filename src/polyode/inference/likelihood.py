@@ -15,6 +15,7 @@ from polyode.inference.gauss_newton import Linearisation
 from polyode.solvers.least_squares import damping_for, least_squares
 from polyode.solvers.levenberg_marquardt import levenberg_marquardt
 
+MOST_WORK = 1e7  # parameters × nodes × states²
 ROUNDS, TRIALS, TOLERANCE = 12, 2, 0.05
 
 
@@ -31,8 +32,9 @@ class _Tilted:
         """Of the linear problem, moved so that it has the log-determinant's slope, which is taken by differences."""
         point, triangle = self.point, self.point.reduction.triangle
         nudges = 1e-3 / (np.linalg.norm(triangle[:, :-1], axis=0) + 1e-30)
-        fits = (replace(point.fit, theta=point.fit.theta + nudge) for nudge in np.diag(nudges))
-        logdets = [Linearisation.at(point.problem, fit, point.weights).held().reduction.logdet for fit in fits]
+        problem, held = point.problem, point.held().fit
+        fields = (problem.terms.field(point.fit.active, point.fit.theta + nudge) for nudge in np.diag(nudges))
+        logdets = [Linearisation.at(problem, held, point.weights, field).reduction.logdet for field in fields]
         rises = np.nan_to_num(np.array(logdets) - point.reduction.logdet)
         return -triangle[:, -1] - np.linalg.lstsq(triangle[:, :-1].T * nudges[:, None], rises / 2, rcond=1e-6)[0]
 
@@ -57,7 +59,10 @@ def most_likely(point: Linearisation) -> Linearisation:
     """Estimates the noise and steps in θ, in turn.
 
     The evidence is flat where the measurement noise is slight, so that is also started as large as the process noise.
+    Each step integrates once for every parameter, so a very large model keeps its least-squares fit.
     """
+    if len(point.fit.theta) * point.fit.x.numel() * point.fit.x.shape[1] > MOST_WORK:
+        return point
     noise = point.fit.noise
     level = np.where(point.problem.given_level > 0, noise.level, np.maximum(noise.level, noise.total / 2))
     best, point = point, point.under(replace(noise, level=level))

@@ -63,7 +63,8 @@ class Tuning:
     sure: float = 0.9  # a chosen term that is less probable is in doubt
     possible: float = 0.3  # and so is the absence of one that is more probable
     structure: float = 10.0  # by this much a description with no structure must beat the model, to raise a doubt
-    visible: float = 0.01  # a systematic miss under this share of the spread raises none
+    visible: float = 0.01  # a systematic miss under this share of the spread is put down to no missing mechanism
+    slight: float = 0.001  # and one under this share raises no doubt
     explained: float = 0.6  # a model that explains less of a state's variance raises one
     short: float = 40  # rows in a run, under which noise with memory cannot be told from a missing mechanism
     unseen: float = 0.3  # the share of a band's draws that have one more simple term, which the data could hide

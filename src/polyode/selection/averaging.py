@@ -1,7 +1,7 @@
 """The posterior over models and noise models, as a mixture of Gaussians about the chosen fit."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -59,6 +59,7 @@ def posterior(point: Linearisation, best: Incumbent, whole: Gaussian | None = No
 
     # A term that the data could not have shown may still decide the future, so simple ones have a share of their own.
     weights = defaultdict(float, {key: weight / total for key, weight in joint.items()})
+    larger: dict[Subset, float] = {}
     if problem.terms.searched:
         k = int(np.argmax([weight for weight, _ in noises]))
         larger = nears[k].with_one_more(simple)
@@ -70,8 +71,15 @@ def posterior(point: Linearisation, best: Incumbent, whole: Gaussian | None = No
     return Posterior(
         dict(models),
         [(weight, near.gaussian(own, inflation)) for (weight, _), near in zip(noises, nears)],
-        [(weights[k, subset], nears[k].gaussian(subset, inflation)) for k, subset in usable],
+        [(weights[k, s], _unshrunk(nears[k].gaussian(s, inflation), own if s in larger else s)) for k, s in usable],
     )
+
+
+def _unshrunk(gaussian: Gaussian, chosen: Subset) -> Gaussian:
+    """With twice the standard deviation for a term that was not chosen, since its estimate came out small."""
+    rows = gaussian.root[: len(gaussian.active)][~np.isin(gaussian.active, chosen)]
+    along = gaussian.root @ rows.T / (np.linalg.norm(rows, axis=1) + 1e-300)
+    return replace(gaussian, root=np.c_[gaussian.root, np.sqrt(3) * along])
 
 
 def _misjudged(near: Neighbourhood, best: Incumbent) -> dict[Subset, float]:

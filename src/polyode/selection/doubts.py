@@ -109,7 +109,7 @@ def _flaw(problem: Problem, best: Incumbent) -> str:
     series = not given and degree >= min(problem.terms.unknowns.degree.max(), 4)
     drifts = not best.fit.noise.deterministic and problem.method.objective == "latent"
     long = len(best.fit.active) > problem.tuning.long * len(misses)  # a solver's error leaves a short model
-    if misses.max() < (SERIES if series or drifts or long else problem.tuning.visible):
+    if misses.max() < (SERIES if series or drifts or long else problem.tuning.slight):
         return ""
     column = column if misses[column] > misses.max() / 3 else int(misses.argmax())
     seen, remedy = FLAWS[kind]
