@@ -60,7 +60,7 @@ class Constant:
 
 
 LEVEL = Constant("K", lambda x: np.geomspace(max(x.size / 100, x.low / 10), 3 * x.size, 12))
-KNEE = Constant("K", lambda x: np.geomspace(max(x.size / 60, x.low / 3), x.size, 10))  # further out, x² mimics it
+KNEE = Constant("K", lambda x: np.geomspace(max(x.size / 60, x.low / 3), 0.75 * x.size, 10))  # further out, x² mimics it
 SCALE = Constant("K", lambda x: np.geomspace(1e-4, 1e4, 7) * x.size)
 HILL = Constant("n", lambda x: np.geomspace(1.7, 7, 4))
 ORDER = Constant("p", lambda x: np.linspace(-2.75, 3.75, 14), logarithmic=False)
@@ -115,7 +115,7 @@ LAWS = (
     Law("reciprocal", "1/x", 3, "positive"),
     Law("reciprocal", "1/x^2", 5, "positive"),
     Law("exp", "exp(a*x)", 2, "", (RATE,)),
-    Law("log", "log(K/x)", 1, "unsigned", (SCALE,)),
+    Law("log", "log(K/x)", 3, "unsigned", (SCALE,)),
     Law("arrhenius", "exp(-E/x)", 4, "positive", (ENERGY,)),
     Law("sigmoid", "1/(1 + exp(a*(x - c)))", 2, "", (STEEPNESS, MIDPOINT)),
     Law("tanh", "tanh(a*x)", 3, "", (GAIN,)),
