@@ -60,7 +60,9 @@ class Constant:
 
 
 LEVEL = Constant("K", lambda x: np.geomspace(max(x.size / 100, x.low / 10), 3 * x.size, 12))
-KNEE = Constant("K", lambda x: np.geomspace(max(x.size / 60, x.low / 3), 0.75 * x.size, 10))  # further out, x² mimics it
+KNEE = Constant(
+    "K", lambda x: np.geomspace(max(x.size / 60, x.low / 3), 0.75 * x.size, 10)
+)  # further out, x² mimics it
 SCALE = Constant("K", lambda x: np.geomspace(1e-4, 1e4, 7) * x.size)
 HILL = Constant("n", lambda x: np.geomspace(1.7, 7, 4))
 ORDER = Constant("p", lambda x: np.linspace(-2.75, 3.75, 14), logarithmic=False)

@@ -4,7 +4,7 @@ Single moves do not lead out of a polynomial that mimics a law, so a thorough se
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import combinations
 from math import comb, log
@@ -22,6 +22,7 @@ from polyode.solvers.least_squares import triangular
 
 BEAM = 10  # forms with laws that are kept of each size, and half as many without
 TUNED = 24  # of the additions to them, those whose constants are tuned
+OFFERS = 8  # laws with constants that are offered to each form, and half as many of each other kind of term
 LONGEST = 6  # terms in an equation that is built from nothing
 STEPS = 6  # of Gauss-Newton in the constants
 DEPENDENT = 1e-11  # a column with less of its squared length outside a form's adds nothing to it
@@ -32,27 +33,26 @@ def law_penalty(problem: Problem, number: int) -> float:
     return problem.tuning.law_penalty + LAWS[number].rarity
 
 
-@dataclass(frozen=True)
 class Prices:
     """The criterion's penalty, nearly as the model will pay it once its laws are features."""
 
-    problem: Problem
-    criterion: Criterion
-    equations: int
+    def __init__(self, problem: Problem, criterion: Criterion, equations: int) -> None:
+        self.problem, tuning, width = problem, problem.tuning, len(problem.model.states + problem.model.inputs)
+        degrees, per_term = range(int(problem.model.exponents.sum(axis=1).max()) + 4), float(criterion.per_term)
+        self.of_term = per_term + 2 * log(equations)
+        self.of_monomial = [2 * log(comb(width + k, k)) + k for k in degrees]  # by degree, as is the next
+        self.of_highest = [tuning.cubic_penalty * (k > 2) + tuning.higher_penalty * max(k - 3, 0) for k in degrees]
+        self.of_use = [law_penalty(problem, k) + per_term * len(law.constants) for k, law in enumerate(LAWS)]
 
-    def of_monomial(self, degree: int) -> float:
-        return 2 * log(comb(len(self.problem.model.states + self.problem.model.inputs) + degree, degree)) + degree
-
-    def of_use(self, number: int) -> float:
-        return law_penalty(self.problem, number) + self.criterion.per_term * len(LAWS[number].constants)
+    def of_first(self, degree: int) -> float:
+        """For the first monomial of its degree."""
+        return self.of_monomial[degree] + self.of_highest[degree]
 
     def of_terms(self, terms: Sequence[Term]) -> float:
-        tuning, count = self.problem.tuning, self.problem.count
-        uses, degree = {use for term in terms for use in term.uses}, max((term.degree for term in terms), default=0)
-        total = len(terms) * (self.criterion.per_term + 2 * log(self.equations))
-        total += sum(self.of_monomial(term.degree) for term in set(terms)) + sum(self.of_use(u.number) for u in uses)
-        total += tuning.cubic_penalty * (degree > 2) + tuning.higher_penalty * max(degree - 3, 0)
-        return total * count / max(count - len(terms) - 1, 0.5)
+        degrees, count = [term.degree for term in set(terms)], self.problem.count
+        total = len(terms) * self.of_term + sum(self.of_monomial[k] for k in degrees)
+        total += sum(self.of_use[use.number] for use in {use for term in terms for use in term.uses})
+        return (total + self.of_highest[max(degrees, default=0)]) * count / max(count - len(terms) - 1, 0.5)
 
 
 class Beam:
@@ -71,9 +71,10 @@ class Beam:
         return sorted(self.found.values(), key=lambda form: form.score)
 
     def around(self, form: Form) -> None:
-        """Scores the forms that have one other term in place of up to two of this one's."""
+        """Scores the forms that have one other term in place of none, one or two of this one's."""
         form = self.tuned(replace(form, terms=tuple(sorted(form.terms))))
-        fewer = [self.tuned(form.without(*gone)) for size in (1, 2) for gone in combinations(form.terms, size)]
+        pairs = [pair for pair in combinations(form.terms, 2) if _are_akin(*pair)]
+        fewer = [self.tuned(form.without(*gone)) for gone in [*zip(form.terms), *pairs]]
         self.shrink(self.grow([form, *sorted(fewer, key=lambda each: each.score)[: 2 * BEAM]], TUNED // 3)[:2])
 
     def from_nothing(self) -> None:
@@ -173,11 +174,15 @@ class Beam:
         design = np.concatenate([columns.plain[: len(self._fixed)], *(p[:1] for p in columns.of(tuple(reused), inner))])
         along, lengths = design @ frame, np.einsum("ij,ij->i", design, design)
         gains = along[:, -1] ** 2 / np.maximum(lengths - (along[:, :-1] ** 2).sum(axis=1), DEPENDENT * lengths + 1e-300)
-        misfits = self.misfit(np.maximum(rest @ rest - np.nan_to_num(gains), 0))
+        misfits = self.misfit(np.maximum(rest @ rest - np.fmax(gains, 0), 0))
         unpaid = np.array([use not in inner for use in self._fixed_uses], dtype=float)
-        rough = misfits + np.r_[self._fixed_prices + self._holds @ unpaid, [self._step(t.degree) for t in reused]]
+        rough = (
+            misfits + np.r_[self._fixed_prices + self._holds @ unpaid, [self.prices.of_first(t.degree) for t in reused]]
+        )
         order = [j for j in np.argsort(rough).tolist() if terms[j] not in form.terms]
-        picks = [j for j in order if not terms[j].uses][:4] + [j for j in order if terms[j].uses][:4]
+        picks = [j for j in order if not terms[j].uses][: OFFERS // 2] + [j for j in order if terms[j].uses][
+            : OFFERS // 2
+        ]
         offers = [(terms[j], {use: inner.get(use, np.zeros(0)) for use in terms[j].uses}, misfits[j]) for j in picks]
         offers += self._new_laws(form, frame)
         grown = [(tuple(sorted((*form.terms, term))), own, misfit) for term, own, misfit in offers]
@@ -204,15 +209,17 @@ class Beam:
         d1, d2 = np.nan_to_num(np.array([c1, c2]) * g00 / (p0 - g01 * c1 - g02 * c2)).clip(-0.6, 0.6)
         length = g00 + 2 * (d1 * g01 + d2 * g02 + d1 * d2 * g12) + d1**2 * g11 + d2**2 * g22
         gains = (p0 + d1 * p1 + d2 * p2) ** 2 / np.maximum(length, tiny)
-        misfits = self.misfit(np.maximum(frame[:, -1] @ frame[:, -1] - np.nan_to_num(gains), 0))
+        misfits = self.misfit(np.maximum(frame[:, -1] @ frame[:, -1] - np.fmax(gains, 0), 0))
         found: dict[Term, tuple[Term, Inner, float]] = {}
-        for j in np.argsort(misfits + prices)[:80].tolist():
+        for j in np.argsort(misfits + prices)[: 10 * OFFERS].tolist():
             k, factor, (number, power, values) = entries[j]
             use = Use(number, (k,), self._copy + (Use(number, (k,), self._copy) in form.inner))
             term = Term(tuple(sorted(factor + (k,) * power)), (use,))
-            if term not in found and use not in form.inner and len(found) < 8:
+            if term not in found and use not in form.inner:
                 grid = columns.site.arguments[k].grids[number]
                 found[term] = term, {use: grid.moved(values, np.array([d1[j], d2[j]])[: len(values)])}, misfits[j]
+            if len(found) == OFFERS:
+                break
         return list(found.values())
 
     @cached_property
@@ -232,12 +239,9 @@ class Beam:
             shapes = shapes @ triangular(block.T).T
             entries += [(k, factor, entry) for entry in own]
             lengths.append(np.array([np.einsum("en,en->e", shapes[a], shapes[b]) for a, b in _PAIRS]))
-        steps, uses = [self._step(k) for k in range(4)], [self.prices.of_use(k) for k in range(len(LAWS))]
+        steps, uses = [self.prices.of_first(k) for k in range(4)], self.prices.of_use
         prices = [steps[len(factor) + power + 1] + uses[number] for _, factor, (number, power, _) in entries]
         return entries, np.concatenate(lengths, axis=1), np.array(prices)
-
-    def _step(self, degree: int) -> float:
-        return self.prices.of_monomial(degree) + self.prices.problem.tuning.cubic_penalty * (degree > 2)
 
     @cached_property
     def _fixed(self) -> list[Term]:
@@ -246,7 +250,7 @@ class Beam:
 
     @cached_property
     def _fixed_prices(self) -> Float[np.ndarray, " term"]:
-        return np.array([self._step(term.degree) for term in self._fixed])
+        return np.array([self.prices.of_first(term.degree) for term in self._fixed])
 
     @cached_property
     def _fixed_uses(self) -> list[Use]:
@@ -255,11 +259,17 @@ class Beam:
     @cached_property
     def _holds(self) -> Float[np.ndarray, "term use"]:
         """The price of each law in each term."""
-        prices = [[self.prices.of_use(u.number) * (u in term.uses) for u in self._fixed_uses] for term in self._fixed]
-        return np.reshape(prices, (len(self._fixed), len(self._fixed_uses)))
+        held = [[u in term.uses for u in self._fixed_uses] for term in self._fixed]
+        return np.reshape(held, (len(self._fixed), -1)) * [self.prices.of_use[u.number] for u in self._fixed_uses]
 
 
 _PAIRS = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
+
+
+def _are_akin(one: Term, other: Term) -> bool:
+    """Whether one law could stand for both: they differ in the powers of a single variable, or hold a law already."""
+    differing = {k for k in {*one.monomial, *other.monomial} if one.monomial.count(k) != other.monomial.count(k)}
+    return len(differing) == 1 or bool(one.uses or other.uses)
 
 
 def _fitted(columns: Float[np.ndarray, "column row"], target: Float[np.ndarray, " row"]) -> tuple[np.ndarray, float]:
