@@ -139,7 +139,9 @@ def _draws(
         np.pad(member.covariance, (0, len(mean) - len(member.covariance))), member.freedom, pairs, rng
     )
     if member.bounds is not None:
-        draws[:, :-states] = draws[:, :-states].clip(*member.bounds.T)
+        # Just inside them: a law may be undefined where its constant is zero.
+        inside = np.where(member.bounds == 0, 1e-3 * mean[:-states, None], member.bounds)
+        draws[:, :-states] = draws[:, :-states].clip(*inside.T)
     coefficients = np.zeros((len(draws), len(terms)))
     coefficients[:, [terms.index(term) for term in own]] = draws[:, : len(own)]
     return np.c_[draws[:, -states:], coefficients, draws[:, len(own) : -states]]

@@ -71,10 +71,10 @@ class Beam:
         return sorted(self.found.values(), key=lambda form: form.score)
 
     def around(self, form: Form) -> None:
-        """Scores the forms that have one other term in place of none, one or two of this one's."""
+        """Scores the forms that have one other term in place of none, one, two or all of this one's."""
         form = self.tuned(replace(form, terms=tuple(sorted(form.terms))))
         pairs = [pair for pair in combinations(form.terms, 2) if _are_akin(*pair)]
-        fewer = [self.tuned(form.without(*gone)) for gone in [*zip(form.terms), *pairs]]
+        fewer = [self.tuned(form.without(*gone)) for gone in [*zip(form.terms), *pairs, form.terms]]
         self.shrink(self.grow([form, *sorted(fewer, key=lambda each: each.score)[: 2 * BEAM]], TUNED // 3)[:2])
 
     def from_nothing(self) -> None:

@@ -25,8 +25,9 @@ def uses_in(forms: Forms) -> Inner:
 def promising_forms(site: Site, flawed: bool, allowance: float) -> list[Forms]:
     """Models with laws that may beat the point or come close to it, the best first.
 
-    A point that is not `flawed` leaves white residuals. An equation of it is searched in full only if a law comes close
-    within a move or two. No further equation is begun once the work passes the `allowance`.
+    A point that is not `flawed` leaves white residuals. An equation of it is searched in full only if it may be a
+    truncated series, or if a law comes close within a move or two. No further equation is begun once the work passes the
+    `allowance`.
     """
     point, problem = site.point, site.point.problem
     criterion = Criterion.of(problem, point.fit, inflation_of(problem, point.reduction) if flawed else 1.0)
@@ -47,7 +48,8 @@ def promising_forms(site: Site, flawed: bool, allowance: float) -> list[Forms]:
         beam = Beam(columns, prices, partial(discounted, floor), [forms[k] for k in others])
         beam.around(own)
         ranked = beam.ranked()
-        if flawed or any(form.inner and form.score < ranked[0].score + margin for form in ranked):
+        series = len(own.terms) > 2 and max(term.degree for term in own.terms) > 2
+        if flawed or series or any(form.inner and form.score < ranked[0].score + margin for form in ranked):
             beam.from_nothing()
         best, *rest = beam.ranked()
         rivals[equation] = [(form.score - best.score, form) for form in rest if form.score < best.score + margin]

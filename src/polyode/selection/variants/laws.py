@@ -43,11 +43,14 @@ def with_laws(problem: Problem, state: FitState) -> list[FitState]:
 
 
 def _points(problem: Problem, best: Incumbent) -> list[Linearisation]:
-    """To search about. A long polynomial's terms may cancel along the data and be huge beside them, and the linear
-    problem about it then holds for no other model. So a short one is taken too.
+    """To search about. A flawed model keeps closer to the true states with its noise's memory, and shows the law's
+    course better without. A long polynomial's terms may cancel along the data and be huge beside them. The linear
+    problem about it then holds for no other model, so a short one is taken too.
     """
     fit = replace(best.fit, noise=replace(best.fit.noise, keep_white=False))
     points = [Linearisation.at(problem, fit)]
+    if best.memory:
+        points.insert(0, settle(Linearisation.at(problem, replace(fit, noise=best.memory)), rounds=2))
     if len(fit.active) > problem.tuning.long * len(problem.model.states) and problem.measured.all():
         start = sparse_start(problem, problem.terms.up_to(2, plain=True), problem.smooth)
         points.insert(0, settle(start))
