@@ -81,6 +81,7 @@ class Law:
     rarity: float  # minus twice the log of its prior odds against the commonest law
     domain: str = ""  # a property of `Range` that must hold
     constants: tuple[Constant, ...] = ()
+    times_x: bool = False  # it is often a factor of x itself, as in x log x
     of_difference: bool = False  # x is the difference of two variables
 
     @cached_property
@@ -113,11 +114,11 @@ LAWS = (
     Law("ratio", "x/(K^2 + x^2)", 3, "", (KNEE,)),
     Law("ratio", "1/(K^2 + x^2)", 3, "", (KNEE,)),
     Law("power", "x^p", 2, "unsigned", (ORDER,)),
-    Law("root", "sqrt(x)", 1, "unsigned"),
+    Law("root", "sqrt(x)", 1, "unsigned", times_x=True),
     Law("reciprocal", "1/x", 3, "positive"),
     Law("reciprocal", "1/x^2", 5, "positive"),
-    Law("exp", "exp(a*x)", 2, "", (RATE,)),
-    Law("log", "log(K/x)", 3, "unsigned", (SCALE,)),
+    Law("exp", "exp(a*x)", 2, "", (RATE,), times_x=True),
+    Law("log", "log(K/x)", 3, "unsigned", (SCALE,), times_x=True),
     Law("arrhenius", "exp(-E/x)", 4, "positive", (ENERGY,)),
     Law("sigmoid", "1/(1 + exp(a*(x - c)))", 2, "", (STEEPNESS, MIDPOINT)),
     Law("tanh", "tanh(a*x)", 3, "", (GAIN,)),
@@ -126,7 +127,7 @@ LAWS = (
     Law("sine", "sin(x)", 4, "angular", of_difference=True),
     Law("sine", "sin(w*x)", 4, "", (FREQUENCY,)),
     Law("sine", "cos(w*x)", 6, "", (FREQUENCY,)),
-    Law("abs", "abs(x)", 2, "signed"),
+    Law("abs", "abs(x)", 2, "signed", times_x=True),
     Law("sign", "sign(x)", 3, "signed"),
 )
 FAMILIES = tuple(dict.fromkeys(law.family for law in LAWS))

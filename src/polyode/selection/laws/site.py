@@ -118,7 +118,8 @@ class Site:
         sines = {use for use in uses if use.law.domain == "angular" and not use.law.of_difference}
         return [
             *map(self.term, columns[wanted]),
-            *(Term(factor, (use,)) for use in uses for factor in [(), *zip(variables)]),
+            *(Term((), (use,)) for use in uses),
+            *(Term((k,), (use,)) for use in uses for k in variables if use.law.times_x or (k,) != use.arguments),
             *(Term((), pair) for pair in combinations(uses, 2) if sines & set(pair)),
         ]
 
@@ -193,7 +194,9 @@ class Columns:
         """The terms in which a law with constants may stand."""
         k = use.arguments[0]
         factors = [factor for argument, factor in self.blocks if argument == k]
-        found = [Term(tuple(sorted(factor + own)), (use,)) for factor in factors for own in [(), (k,)]]
+        found = [
+            Term(tuple(sorted(factor + own)), (use,)) for factor in factors for own in [(), (k,)][: 1 + use.law.times_x]
+        ]
         return [term for term in found if self._block(term)]
 
     def of(self, terms: tuple[Term, ...], inner: Inner) -> list[Float[np.ndarray, "1+constant row"]]:

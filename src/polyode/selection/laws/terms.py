@@ -121,12 +121,12 @@ class Argument:
 
     @cached_property
     def dictionary(self) -> tuple[list[tuple[int, int, np.ndarray]], Float[np.ndarray, "3 entry node"]]:
-        """Each law on its grid, alone and times the variable: (law, that power, constants), and the shapes."""
+        """Each law on its grid, alone and maybe times the variable: (law, that power, constants), and the shapes."""
         entries, parts = [], [np.zeros((0, 3, NODES))]
         for number, grid in self.grids.items():
             shapes = self.shapes(number, grid.values)
             shapes = np.pad(shapes, ((0, 0), (0, 3 - shapes.shape[1]), (0, 0)))
-            for power in range(2 if len(grid.cell) == 1 else 1):
+            for power in range(1 + LAWS[number].times_x):
                 own = shapes * (self.nodes / self.unit) ** power
                 size, tail = np.abs(own).max(axis=(1, 2)), np.abs(own[:, 0] @ _TO_COEFFICIENTS[-2:].T).max(axis=1)
                 good = (size < EXTREME) & (size > 1 / EXTREME) & (tail < UNRESOLVED * np.ptp(own[:, 0], axis=1))
