@@ -19,7 +19,7 @@ class Tuning:
     any_term_penalty: float = 6.0  # the data may be pure noise
     cubic_penalty: float = 6.0  # most known models are quadratic. It applies, like the next, if the degree is open
     higher_penalty: float = 4.0  # for the fourth degree, and again for the fifth
-    law_penalty: float = 4.0  # for each law that is no polynomial, beside its rarity among laws
+    law_penalty: float = 6.0  # for each law that is no polynomial, beside its rarity among laws
     small_library: float = 10.0  # monomials up to degree 2. With more variables an equation is no longer
     offset: float = 5.0  # a variable whose mean is this many times its spread is on a scale with an arbitrary zero
     fewest_independent: float = 20.0  # however alike the residuals are, they count as this many independent ones

@@ -65,7 +65,12 @@ class Beam:
         self.found: dict[tuple[Term, ...], Form] = {}
         self.bases: dict[tuple[Term, ...], np.ndarray] = {}  # what each form can fit with small changes of constants
         self.grown: set[tuple[Term, ...]] = set()
-        self.price = cache(lambda terms: prices.of_terms(terms + self.other_terms))
+        self.price = cache(self._price)
+
+    def _price(self, terms: tuple[Term, ...]) -> float:
+        """Another equation's law is not quite free, or two equations that share a poor law would hold each other to it."""
+        borrowed = {use for term in terms for use in term.uses if use in self.shared}
+        return self.prices.of_terms(terms + self.other_terms) + sum(self.prices.of_use[u.number] for u in borrowed) / 2
 
     def ranked(self) -> list[Form]:
         return sorted(self.found.values(), key=lambda form: form.score)

@@ -145,6 +145,10 @@ class Site:
                 found.append(1e20 * form.coefficients @ np.array(moved))
         return np.reshape(found, (-1, self.z.shape[1]))
 
+    def monomials_of(self, equation: int) -> Float[np.ndarray, "column point"]:
+        plain = [self.profile(term, {}) for term in self.fixed_terms(equation) if not term.uses]
+        return np.reshape(plain, (-1, self.z.shape[1]))
+
     def regression(self, own: Tensor, free: list[Tensor]) -> tuple[np.ndarray, np.ndarray]:
         """The design of the columns `own` and its target, once the `free` ones have explained what they can."""
         point, active = self.point, len(self.point.fit.active)

@@ -38,7 +38,13 @@ def promising_forms(site: Site, flawed: bool, allowance: float) -> list[Forms]:
         return misfit(problem, point.weights, squares + floor) / criterion.inflation
 
     forms, rivals = dict(site.forms), {}
-    free = {k: site.jacobian(k, site.directions_of(form)) for k, form in forms.items()}
+    # Until its turn, a series may have any further monomials, or the first equation's law would have to mend it too.
+    free = {
+        k: site.jacobian(
+            k, np.r_[site.directions_of(form), site.monomials_of(k)] if _is_series(form) else site.directions_of(form)
+        )
+        for k, form in forms.items()
+    }
     queue, visits = sorted(forms, key=lambda k: -len(forms[k].terms)), 0
     while queue and problem.meter.work < limit and visits < 2 * len(forms):
         equation, visits = queue.pop(0), visits + 1
@@ -48,8 +54,7 @@ def promising_forms(site: Site, flawed: bool, allowance: float) -> list[Forms]:
         beam = Beam(columns, prices, partial(discounted, floor), [forms[k] for k in others])
         beam.around(own)
         ranked = beam.ranked()
-        series = len(own.terms) > 2 and max(term.degree for term in own.terms) > 2
-        if flawed or series or any(form.inner and form.score < ranked[0].score + margin for form in ranked):
+        if flawed or _is_series(own) or any(form.inner and form.score < ranked[0].score + margin for form in ranked):
             beam.from_nothing()
         best, *rest = beam.ranked()
         rivals[equation] = [(form.score - best.score, form) for form in rest if form.score < best.score + margin]
@@ -59,6 +64,10 @@ def promising_forms(site: Site, flawed: bool, allowance: float) -> list[Forms]:
     swaps = sorted(((lag, k, form) for k in rivals for lag, form in rivals[k]), key=lambda swap: swap[0])
     models = [forms, *(forms | {k: form} for _, k, form in swaps)]
     return [each for model in models if uses_in(model) for each in (*_merged(model), model)]
+
+
+def _is_series(form: Form) -> bool:
+    return len(form.terms) > 2 and max(term.degree for term in form.terms) > 2
 
 
 def _merged(forms: Forms) -> list[Forms]:

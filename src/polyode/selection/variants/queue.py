@@ -8,7 +8,7 @@ import numpy as np
 from polyode.inference.problem import Problem
 from polyode.selection.agenda import budget
 from polyode.selection.criterion import evidence_score
-from polyode.selection.laws.weighing import score_with_laws
+from polyode.selection.laws.weighing import score_with_laws, without_repeats
 from polyode.selection.state import CLOSING, FitState, Task
 from polyode.selection.variants.errors import log_errors
 from polyode.selection.variants.hidden import eligible, hidden_states
