@@ -16,10 +16,13 @@ def main() -> None:
     recovery.add_argument("--rows", type=int, help="of each run, in place of the collection's own number")
     recovery.add_argument("--seeds", type=int, default=5)
     general = parts.add_parser("generalisation", help="R² from a new start on all of ODEBench")
-    for part, noises in ((recovery, [0, 0.01, 0.05, 0.1]), (general, [0, 0.01, 0.05])):
+    for part, noises in ((recovery, [0, 0.01, 0.05, 0.1]), (general, [0, 0.03])):
         part.add_argument("odebench", type=Path, help="the path of the collection's JSON file")
         part.add_argument("--noise", type=float, nargs="+", default=noises)
         part.add_argument("--no-peers", dest="peers", action="store_false", help="leave out PySINDy")
+    laws = parts.add_parser("laws", help="the true form of systems that are not polynomial")
+    laws.add_argument("--noise", type=float, nargs="+", default=[0, 0.01, 0.05])
+    laws.add_argument("--no-peers", dest="peers", action="store_false", help="leave out Operon")
     parts.add_parser("lorenz", help="exact terms in heavy noise").add_argument("--seeds", type=int, default=10)
     parts.add_parser("calibration", help="intervals and doubts").add_argument("--systems", type=int, default=300)
     parts.add_parser("studies", help="intervals of mixed effects").add_argument("--studies", type=int, default=200)
@@ -44,6 +47,10 @@ def main() -> None:
         from benchmarks.petab_problems import petab_problems
 
         petab_problems(options.folder, options.names, options.seeds, options.peer)
+    elif options.part == "laws":
+        from benchmarks.laws import laws as recover_laws
+
+        recover_laws(options.noise, options.peers)
     elif options.part == "generalisation":
         from benchmarks.generalisation import generalisation
 

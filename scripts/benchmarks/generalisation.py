@@ -1,4 +1,4 @@
-"""All of ODEBench, with sin and cos of each state as features: train on the first start, and simulate the second."""
+"""All of ODEBench as its authors run it: train on the first start, with relative noise, and simulate the second."""
 
 from collections import Counter
 from itertools import pairwise
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.integrate import odeint
 
-from benchmarks.odebench import Case, read_cases, with_noise
+from benchmarks.odebench import Case, read_cases
 from polyode import PolyODE
 
 GOOD = 0.9  # R², weighted by each state's variance
@@ -24,14 +24,16 @@ def generalisation(path: Path, noises: list[float], peers: bool) -> None:
         print(f"| {noise:.0%} | {theirs} | {ours} ({ours / len(cases):.0%}) |", flush=True)
 
 
+def measured(case: Case, noise: float, seed: int = 0) -> np.ndarray:
+    return case.clean[0] * (1 + noise * np.random.default_rng(seed).standard_normal(case.clean[0].shape))
+
+
 def fitted(case: Case, noise: float, seed: int = 0) -> PolyODE:
-    names = case.system.names
-    model = PolyODE(features=[f"{function}({name})" for function in ("sin", "cos") for name in names])
-    return model.fit(with_noise(case.clean[:1], noise, seed)[0], case.t, feature_names=names)
+    return PolyODE().fit(measured(case, noise, seed), case.t, feature_names=case.system.names)
 
 
 def generalises(case: Case, model: PolyODE) -> bool:
-    return _is_good(case.clean[1], model.simulate(case.clean[1][0], case.t))
+    return _is_good(case.clean[1], model.simulate(case.clean[1][0], case.t)[:, : len(case.system.names)])
 
 
 def _is_good(truth: np.ndarray, simulated: np.ndarray) -> bool:
@@ -47,7 +49,7 @@ def _sindy_best(cases: list[Case], noise: float) -> int:
 
     wins = Counter()
     for case in cases:
-        runs, states, known = with_noise(case.clean[:1], noise, 0), len(case.system.names), {}
+        runs, states, known = [measured(case, noise)], len(case.system.names), {}
         for degree, products in LIBRARIES:
 
             def columns(powers: np.ndarray, products: bool = products, states: int = states) -> np.ndarray:

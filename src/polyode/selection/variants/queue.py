@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from polyode.inference.problem import Problem
 from polyode.selection.agenda import budget
 from polyode.selection.criterion import evidence_score
@@ -39,9 +37,9 @@ def weigh(problem: Problem, state: FitState, task: Task) -> FitState:
 def compare(problem: Problem, state: FitState, task: Task) -> FitState:
     """Files the finished variant, and goes on to the next proposal. After the last, the leader's state is the fit's."""
     finished, waiting, spent = state.finished, state.waiting, state.spent + problem.meter.work
-    own = replace(state, agenda=(), finished=(), waiting=(), kept=None, score=score_with_laws(problem, state))
-    if own.best and (own.score < np.inf or not finished):
-        finished = tuple(sorted(eligible(problem, [*finished, own]), key=lambda each: each.score))
+    if state.best:
+        own = replace(state, agenda=(), finished=(), waiting=(), kept=None, score=score_with_laws(problem, state))
+        finished = without_repeats(problem, eligible(problem, [*finished, own]))
         if finished[0] is own:
             waiting = (*(each for each in waiting if not isinstance(each, str)), *PROPOSERS)
     leader, problem.meter.work = finished[0], 0.0
