@@ -1,4 +1,4 @@
-"""Systems that are not polynomial, fitted with no options, beside Operon's symbolic regression on spline derivatives."""
+"""Systems with laws, fitted with no options, beside Operon's symbolic regression on spline derivatives."""
 
 import time
 from collections.abc import Callable

@@ -1,19 +1,22 @@
 import numpy as np
 import pytest
 import sympy
+from models import equations
 
 import polyode
 from polyode import PolyODE, Prior
 from polyode.data.systems import System
 from polyode.errors import InputError
+from polyode.io import storage
 from polyode.models.laws import LAWS, Range
 from polyode.selection.laws.terms import Argument
+from polyode.symbolic import unparse
 
 pytestmark = pytest.mark.filterwarnings("ignore::polyode.errors.DoubtWarning")
 
 
-def fitted(equations, starts, end, rows=100, noise=0.01, units=1.0, seen=None, **options):
-    data = System(equations, starts, end, rows, tolerance=1e-10).sample()
+def fitted(sides, starts, end, rows=100, noise=0.01, units=1.0, seen=None, **options):
+    data = System(sides, starts, end, rows, tolerance=1e-10).sample()
     rng, spread = np.random.default_rng(0), np.concatenate(data.values).std(axis=0)
     runs = [(units * (x + noise * spread * rng.standard_normal(x.shape)))[:, :seen] for x in data.values]
     return PolyODE(**options).fit(runs, list(data.times), feature_names=data.names[:seen])
@@ -48,7 +51,7 @@ def test_the_ladder_has_the_best_polynomial_and_is_saved(enzyme, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("equations", "starts", "end", "expected"),
+    ("sides", "starts", "end", "expected"),
     [
         (["x' = 2/(1 + (x/1.5)^4) - 0.3*x"], [[0], [9]], 10, [("x", "1/(1 + (x/K)^n)"), ("x", "x")]),
         (["x' = 0.7*x*log(8/x)"], [[0.2], [20]], 8, [("x", "x log(K/x)")]),
@@ -69,8 +72,8 @@ def test_the_ladder_has_the_best_polynomial_and_is_saved(enzyme, tmp_path):
         ),
     ],
 )
-def test_laws_are_found(equations, starts, end, expected):
-    model = fitted(equations, starts, end, noise=0.003)
+def test_laws_are_found(sides, starts, end, expected):
+    model = fitted(sides, starts, end, noise=0.003)
     if "(x/K)^n" in expected[0][1]:  # a repression, or a constant less an activation
         assert model.constants()["value"].tolist() == pytest.approx([1.5, 4], rel=0.05)
     assert terms(model) == expected
@@ -132,9 +135,9 @@ def test_rival_laws_share_the_probability_and_the_band():
     assert band.low[0] < truth < band.high[0]
 
 
-def given(equations):
-    names = [equation.split("'")[0] for equation in equations]
-    prior = Prior(equations=equations)
+def given(sides):
+    names = [equation.split("'")[0] for equation in sides]
+    prior = Prior(equations=sides)
     return PolyODE(prior=prior).fit(np.linspace(9, 8, 10)[:, None] + np.arange(len(names)), 0.01, None, names)
 
 
@@ -161,3 +164,18 @@ def test_a_law_and_its_slopes_are_interpolated(number):
     moved = law(points, grid.moved(values, 1e-6 * np.eye(len(values))[0]))
     np.testing.assert_allclose(slope, (moved - law(points, values)) / 1e-6, atol=1e-2 * np.abs(slope).max())
     assert law.feature(["a"], ["u", "v"]).free_symbols <= set(sympy.symbols("a u v"))
+
+
+@pytest.mark.parametrize("number", range(len(LAWS)))
+def test_every_law_is_saved_and_exported(number, tmp_path):
+    law = LAWS[number]
+    constants = {constant.name: 1.7 for constant in law.constants}
+    feature = unparse(law.feature("xy"[: 1 + law.of_difference], list(constants)))
+    storage.save(equations("xy", {("x", (0, 1, 1)): -2.0}, [feature], constants=constants), tmp_path / "law.json")
+    model, names = polyode.load(tmp_path / "law.json"), {}
+    exec(model.export("python"), names)
+    expected = -2 * 0.4 * law(0.9 - 0.4 * law.of_difference, list(constants.values()))
+    assert names["rhs"](0.0, [0.9, 0.4])[0] == pytest.approx(expected)
+    assert model.predict([0.9, 0.4])[0] == pytest.approx(expected)
+    assert ("1.7" in model.latex()) == bool(constants)
+    assert all(model.export(kind) for kind in ("torch", "julia", "matlab", "sbml"))

@@ -68,7 +68,7 @@ class Beam:
         self.price = cache(self._price)
 
     def _price(self, terms: tuple[Term, ...]) -> float:
-        """Another equation's law is not quite free, or two equations that share a poor law would hold each other to it."""
+        """Another equation's law is not quite free, or two that share a poor law would hold each other to it."""
         borrowed = {use for term in terms for use in term.uses if use in self.shared}
         return self.prices.of_terms(terms + self.other_terms) + sum(self.prices.of_use[u.number] for u in borrowed) / 2
 

@@ -26,8 +26,8 @@ def promising_forms(site: Site, flawed: bool, allowance: float) -> list[Forms]:
     """Models with laws that may beat the point or come close to it, the best first.
 
     A point that is not `flawed` leaves white residuals. An equation of it is searched in full only if it may be a
-    truncated series, or if a law comes close within a move or two. No further equation is begun once the work passes the
-    `allowance`.
+    truncated series, or if a law comes close within a move or two. No further equation is begun once the work passes
+    the `allowance`.
     """
     point, problem = site.point, site.point.problem
     criterion = Criterion.of(problem, point.fit, inflation_of(problem, point.reduction) if flawed else 1.0)
