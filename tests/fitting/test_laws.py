@@ -135,21 +135,16 @@ def test_rival_laws_share_the_probability_and_the_band():
     assert band.low[0] < truth < band.high[0]
 
 
-def given(sides):
-    names = [equation.split("'")[0] for equation in sides]
-    prior = Prior(equations=sides)
-    return PolyODE(prior=prior).fit(np.linspace(9, 8, 10)[:, None] + np.arange(len(names)), 0.01, None, names)
-
-
 def test_a_tank_that_empties_stays_empty():
     t = np.linspace(0, 20, 41)
-    levels = given(["h' = -0.5*sqrt(h)"]).simulate([9], t)[:, 0]
+    levels = equations("h", {("h", (0, 1)): -0.5}, ["sqrt(h)"]).simulate([9], t)[:, 0]
     np.testing.assert_allclose(levels, np.maximum(3 - t / 4, 0) ** 2, atol=1e-7)
 
 
 def test_dry_friction_sticks():
     # Each half swing loses 2 × 0.3, and the block stays where the spring pulls less than the friction holds.
-    path = given(["x' = v", "v' = -x - 0.3*sign(v)"]).simulate([2, 0], np.pi * np.array([0, 1, 2, 3, 4, 30]))
+    block = equations("xv", {("x", (0, 1, 0)): 1, ("v", (1, 0, 0)): -1, ("v", (0, 0, 1)): -0.3}, ["sign(v)"])
+    path = block.simulate([2, 0], np.pi * np.array([0, 1, 2, 3, 4, 30]))
     np.testing.assert_allclose(path[:, 0], [2, -1.4, 0.8, -0.2, -0.2, -0.2], atol=1e-3)
 
 

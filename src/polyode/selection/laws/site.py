@@ -114,6 +114,8 @@ class Site:
             difference = self._argument(use)
             uses += [use] * use.law.applies_to(Range(difference.min(), difference.max()))
         given = {v for k, v in enumerate(problem.model.variables) if k not in self.in_features}
+        hidden = set(range(problem.model.measured, len(problem.model.states)))  # these are in no unit of angle
+        uses = [use for use in uses if use.law.domain != "angular" or not hidden & set(use.arguments)]
         uses = sorted(use for use in uses if self.feature(use, ()) not in given)
         sines = {use for use in uses if use.law.domain == "angular" and not use.law.of_difference}
         return [
