@@ -29,11 +29,11 @@ def measured(case: Case, noise: float, seed: int = 0) -> np.ndarray:
 
 
 def fitted(case: Case, noise: float, seed: int = 0) -> PolyODE:
-    return PolyODE().fit(measured(case, noise, seed), case.t, feature_names=case.system.names)
+    return PolyODE(hidden=0).fit(measured(case, noise, seed), case.t, feature_names=case.system.names)
 
 
 def generalises(case: Case, model: PolyODE) -> bool:
-    return _is_good(case.clean[1], model.simulate(case.clean[1][0], case.t)[:, : len(case.system.names)])
+    return _is_good(case.clean[1], model.simulate(case.clean[1][0], case.t))
 
 
 def _is_good(truth: np.ndarray, simulated: np.ndarray) -> bool:
