@@ -111,7 +111,7 @@ def _adam_seconds(library: str, case: Case, data: Trajectories) -> float:
 
 
 def fresh() -> None:
-    heading("system", "polyode", "importing torch and Lightning alone", "Diffrax", "speed-up")
+    heading("system", "polyode", "importing torch alone", "Diffrax", "speed-up")
     with TemporaryDirectory() as folder:
         file = Path(folder, "samples.npy")
         for name, case in CASES.items():
@@ -119,7 +119,7 @@ def fresh() -> None:
             np.save(file, np.column_stack([*data.times, *data.values]))
             rivals = {
                 "ours": partial(_eight_digits, case, "-c", FRESH_FIT, file),
-                "import": partial(python, "-c", "import torch, pytorch_lightning"),
+                "import": partial(python, "-c", "import torch"),
                 "theirs": partial(_eight_digits, case, "-m", "benchmarks.diffrax_peer", file),
             }
             seconds = medians(rivals, REPEATS)

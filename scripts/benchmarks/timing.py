@@ -1,5 +1,6 @@
 """Medians of times taken in turn, so that a change in the machine's load falls on all rivals alike."""
 
+import os
 import subprocess
 import sys
 import time
@@ -9,10 +10,19 @@ from statistics import median
 from typing import Any
 
 
+def processor_time() -> float:
+    """Of this process and those that it has waited for. Unlike the time that passes, it leaves out other programs'."""
+    spent = os.times()
+    return time.process_time() + spent.children_user + spent.children_system
+
+
+clock = processor_time
+
+
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
+    start = clock()
     result = work()
-    return time.perf_counter() - start, result
+    return clock() - start, result
 
 
 def medians(rivals: Mapping[str, Callable[[], Any]], repeats: int, calls: int = 1) -> dict[str, float]:

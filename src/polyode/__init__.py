@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from polyode.imports import heavy_imports
+
 if TYPE_CHECKING:
     from polyode.errors import DoubtWarning, ReadingWarning
     from polyode.estimator import PolyODE, compare, load
@@ -24,7 +26,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'polyode' has no attribute {name!r}")
-    return getattr(import_module(f"polyode.{_HOMES[name]}"), name)
+    with heavy_imports(home := f"polyode.{_HOMES[name]}"):
+        return getattr(import_module(home), name)
 
 
 def __dir__() -> list[str]:

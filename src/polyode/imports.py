@@ -1,4 +1,4 @@
-"""Importing torch and Lightning, which is most of a short fit's time."""
+"""Importing SymPy, SciPy, torch and Lightning, which is most of a short fit's time."""
 
 import gc
 import sys
