@@ -10,6 +10,11 @@ WAITING = {"cpu", "item", "tolist", "__bool__", "__float__", "__int__", "nonzero
 waits = []
 
 
+def _is_mask(index):
+    with torch._C.DisableTorchFunctionSubclass():
+        return index.dtype == torch.bool
+
+
 class OnGpu(torch.Tensor):
     device, is_cpu = CUDA, False
 
@@ -19,10 +24,13 @@ class OnGpu(torch.Tensor):
         if name in ("numpy", "__array__"):
             raise TypeError("can't convert a cuda tensor to numpy")
         waits.extend([name] * (name in WAITING))
+        indices = tree_leaves(args[1]) if name in ("__getitem__", "__setitem__") else []
+        arrays = [index for index in indices if getattr(index, "ndim", 0)]
+        waits.extend("upload" if type(x) is not cls else "mask" for x in arrays if type(x) is not cls or _is_mask(x))
         strays = [x for x in tree_leaves((args, kwargs)) if type(x) is torch.Tensor and x.dim()]
-        if (strays and name not in ("__getitem__", "__setitem__")) or (
-            name == "__getitem__" and type(args[0]) is not cls
-        ):
+        if indices:  # a host's tensor may index a GPU's, and be copied into a slice of it
+            strays = [x for x in strays if arrays and any(x is y for y in (args[0], *args[2:]))]
+        if strays:
             raise RuntimeError(f"{name} expected all tensors to be on the same device")
         with torch._C.DisableTorchFunctionSubclass():
             result = func(*args, **kwargs)

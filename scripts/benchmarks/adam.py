@@ -1,7 +1,6 @@
 """One Adam step on all the segments of Van der Pol's oscillator, by the same steps from the same weights."""
 
 import math
-import time
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +9,7 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.callbacks import LambdaCallback
 from torch.utils.data import DataLoader
 
+from benchmarks import timing
 from benchmarks.descents import Schedule, module_of, stepper, train
 from benchmarks.digits import CASES
 from benchmarks.timing import duration, heading, medians, row, times
@@ -56,7 +56,5 @@ def _step_seconds(name: str, segments: int, substeps: int, device: str) -> tuple
 def _epoch_seconds(module: LightningModule, data: object, epochs: int, device: str) -> float:
     """An epoch is one step, with all that the `Trainer` does between two."""
     ends = []
-    train(
-        module, data, epochs, [LambdaCallback(on_train_epoch_end=lambda *_: ends.append(time.perf_counter()))], device
-    )
+    train(module, data, epochs, [LambdaCallback(on_train_epoch_end=lambda *_: ends.append(timing.clock()))], device)
     return float(np.median(np.diff(ends)))

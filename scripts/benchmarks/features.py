@@ -26,10 +26,10 @@ class Use:
     inputs: tuple[str, ...] = ()  # states that the fit is given as inputs
     unseen: tuple[str, ...] = ()  # and those that it is not given
 
-    def table(self, samples: int) -> pd.DataFrame:
+    def table(self, samples: int, noise: float = NOISE) -> pd.DataFrame:
         data = System(self.equations, [self.start], STEP * (samples - 1), samples, tolerance=TOLERANCE).sample()
         clean, noisy = (
-            pd.DataFrame(x, columns=data.names) for (x,) in (data.values, with_noise(data.values, NOISE, 0))
+            pd.DataFrame(x, columns=data.names) for (x,) in (data.values, with_noise(data.values, noise, 0))
         )
         return noisy.assign(t=data.times[0], **clean[list(self.inputs)]).drop(columns=list(self.unseen))
 

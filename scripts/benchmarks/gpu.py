@@ -1,14 +1,18 @@
 """A device against the CPU, and against the torch peers on that device."""
 
+import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from benchmarks import timing
 from benchmarks.adam import adam
+from benchmarks.calibration import fit_study, study
 from benchmarks.digits import CASES
 from benchmarks.scale import lorenz
-from benchmarks.timing import duration, heading, row, times
-from polyode import PolyODE
+from benchmarks.timing import duration, heading, row, timed, times
+from polyode import PolyODE, Prior
 from polyode.errors import InputError
 from polyode.inference.device import find_device
 
@@ -20,6 +24,7 @@ def gpu(device: str = "cuda", size: int = 10**6) -> None:
         find_device(device)
     except InputError:
         raise SystemExit(f"The part gpu needs the device {device}, which PyTorch does not find.") from None
+    timing.clock = time.perf_counter  # the processor's time would leave out the device's
     heading("fit, at 2% noise", "difference from the CPU's", f"under {AGREEMENT:g}")
     for name, case in CASES.items():
         data = replace(case.system, noise=0.02).sample()
@@ -28,9 +33,23 @@ def gpu(device: str = "cuda", size: int = 10**6) -> None:
     print()
     adam(((size, 1),), device)
     print()
-    (slow, expected), (fast, model) = lorenz(size).fit(), lorenz(size).fit(device)
-    heading("samples of Lorenz", "CPU", device, "speed-up", "difference", f"under {AGREEMENT:g}")
-    row(f"{size:,}", duration(slow), duration(fast), times(slow / fast), *_compared(expected, model))
+    subjects = study(max(size // 1000, 10), 0)
+    fits = {
+        f"{size:,} samples of Lorenz": lorenz(size).fit,
+        f"{len(subjects):,} subjects": lambda place: timed(partial(fit_study, subjects, place)),
+        "many starts: a given model with no guesses": _from_many_starts,
+    }
+    heading("fit", "CPU", device, "speed-up", "difference", f"under {AGREEMENT:g}")
+    for name, fit in fits.items():
+        (slow, expected), (fast, model) = fit("cpu"), fit(device)
+        row(name, duration(slow), duration(fast), times(slow / fast), *_compared(expected, model))
+
+
+def _from_many_starts(device: str) -> tuple[float, PolyODE]:
+    """Lotka-Volterra from the prey alone, with no guess of the constants or of the predators."""
+    data = replace(CASES["Lotka-Volterra"].system, noise=0.02).sample()
+    model = PolyODE(prior=Prior(equations=["x' = a*x - x*h", "h' = b*x*h - c*h"]), device=device)
+    return timed(lambda: model.fit(data.values[0][:, :1], data.times[0], feature_names=["x"]))
 
 
 def _compared(expected: PolyODE, model: PolyODE) -> tuple[str, str]:

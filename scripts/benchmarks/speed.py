@@ -12,6 +12,7 @@ PARTS = {
     "simulate": "usage",
     "startup": "usage",
     "features": "features",
+    "networks": "networks",
     "scale": "scale",
     "loads": "awkward_loads",
     "narrow": "narrow",

@@ -25,6 +25,7 @@ NETWORKS = {"PiNet": PiNet, "MLP": MLP}  # the only ones that a checkpoint can n
 NAMES = ("states", "inputs", "time", "time_unit", "interpolation", "hidden", "transition", "constants", "parameters")
 # Far below a network's own error. A ReLU network's is larger, and each of its bends takes many steps to resolve.
 TOLERANCE, RELU_TOLERANCE = 1e-8, 1e-6
+RELU_SCORING_TOLERANCE = 1e-4  # a score takes many simulations, and is read to two or three digits
 
 
 @dataclass(frozen=True)
@@ -75,13 +76,21 @@ class TrainedNetwork:
         scaled = torch.from_numpy((x / units.states).reshape(-1, x.shape[-1]))
         return self._rates(scaled, drive).numpy().reshape(x.shape) * (units.states / units.span)
 
-    def simulate(self, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time state"]:
-        def field(t: Any, x: np.ndarray, u: Any) -> np.ndarray:
-            return self.rates(x.T, None if u is None else u.T, t).T
-
+    @cached_property
+    def _bends(self) -> bool:
         relu = isinstance(self.network, MLP) and self.network.arguments["activation"] == "relu"
-        bends = relu or any(isinstance(part, nn.ReLU | nn.LeakyReLU) for part in self.network.modules())
-        return simulate_field(field, self, x0, t, u, tolerance=RELU_TOLERANCE if bends else TOLERANCE)
+        return relu or any(isinstance(part, nn.ReLU | nn.LeakyReLU) for part in self.network.modules())
+
+    @property
+    def scoring_tolerance(self) -> float:
+        return RELU_SCORING_TOLERANCE if self._bends else TOLERANCE
+
+    def numpy_field(self, t: Any, x: np.ndarray, u: Any) -> np.ndarray:
+        """The rates as the adaptive solvers take them, with the states and the inputs first."""
+        return self.rates(x.T, None if u is None else u.T, t).T
+
+    def simulate(self, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time state"]:
+        return simulate_field(self.numpy_field, self, x0, t, u, tolerance=RELU_TOLERANCE if self._bends else TOLERANCE)
 
     def expansion(self) -> Equations | None:
         """The known terms and every term of a π-net, unless they are too many to list."""

@@ -1,6 +1,5 @@
 """The initial state that best explains a record, by least squares on the start alone."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +9,6 @@ import numpy as np
 from jaxtyping import Float
 
 from polyode.data.signals import Signal
-from polyode.errors import DoubtWarning
 from polyode.models.events import with_observations
 from polyode.models.field import NumpyField
 from polyode.models.model import Model
@@ -34,7 +32,7 @@ GAIN = 1e-3  # a step that promises a smaller share of the squared error is not 
 
 
 class Simulator(Protocol):
-    """Equations, or a network."""
+    """Equations, or a network, which also has a `numpy_field` and a `scoring_tolerance`."""
 
     @property
     def states(self) -> tuple[str, ...]: ...
@@ -98,15 +96,14 @@ def follow(
     `x0` comes after any dose at the first time. It may be rows of an earlier simulation, observations and all.
     """
     x0 = x0[:, : len(model.states)]
-    if not isinstance(model, Model):
-        with warnings.catch_warnings(action="ignore", category=DoubtWarning):
-            return np.reshape(model.simulate(x0, record.times, record.signal), (-1, len(record.times), x0.shape[1]))
+    network: Any = None if isinstance(model, Model) else model
+    field = NumpyField(model) if isinstance(model, Model) else network.numpy_field
     size = max(np.nanmax(np.abs(record.values), initial=0), record.spread.max(), np.abs(x0).max())
     restarts = np.diff(knots(record.signal).searchsorted(record.times[[0, -1]])).item()
     evaluations = 50_000 + 2000 * len(record.times) // record.autocorrelation_time + RESTART * restarts
-    bound = np.inf if model.hidden or model.doses else RUNAWAY * size  # these have sizes of their own
-    effort = Effort(1e-10, evaluations, min(bound, Effort.bound), together)
-    states = solve_with_doses(NumpyField(model), model, x0, record.times, record.signal, effort)[0]
+    bound = np.inf if model.hidden or getattr(model, "doses", None) else RUNAWAY * size  # these have their own sizes
+    effort = Effort(network.scoring_tolerance if network else 1e-10, evaluations, min(bound, Effort.bound), together)
+    states = solve_with_doses(field, model, x0, record.times, record.signal, effort)[0]
     return with_observations(model, states, record.times, record.signal)
 
 

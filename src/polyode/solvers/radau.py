@@ -61,7 +61,7 @@ def implicit_step(
         for _ in range(NEWTON_ITERATIONS):
             points = points - (update := newton_update(points))
             moving = update.abs().amax((1, 2)) > CONVERGED * points.abs().amax((1, 2))
-            if x.is_cpu and not moving.any():  # asking a GPU would stall it
+            if not moving.any():  # on a GPU, this waits once, to spare dozens of kernels for each iteration
                 break
         points = points.masked_fill(moving[:, None, None], torch.nan)
     if torch.is_grad_enabled():
