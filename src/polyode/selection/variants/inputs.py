@@ -6,7 +6,6 @@ import numpy as np
 
 from polyode.data.names import listing
 from polyode.inference.gauss_newton import Linearisation, descend
-from polyode.inference.gauss_newton import Linearisation, descend
 from polyode.inference.problem import Problem
 from polyode.selection.agenda import first_tasks, is_exact
 from polyode.selection.state import FitState, Task
