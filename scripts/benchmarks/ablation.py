@@ -18,7 +18,7 @@ from polyode.inference.tuning import Tuning
 OFF = {
     **dict.fromkeys(["effect", "any_term_penalty", "cubic_penalty", "higher_penalty", "most_growth", "least_level"], 0),
     **dict.fromkeys(["fewest_independent", "fewest_per_term", "fadings", "memory_prior", "reach", "dense_columns"], 0),
-    **dict.fromkeys(["margin", "catch_up", "few", "artefact", "variants", "slight", "explained", "short", "sure"], 0),
+    **dict.fromkeys(["margin", "catch_up", "few", "artefact", "slight", "explained", "short", "sure"], 0),
     **dict.fromkeys(["small_library", "offset", "white", "spike", "astray", "faint", "trusted", "long"], inf),
     **dict.fromkeys(["confirmations", "precise", "computed", "possible", "structure"], inf),
 }
@@ -52,7 +52,7 @@ def _outcomes(suite: list[Record], tuning: dict[str, float]) -> tuple[list[tuple
     PolyODE(1).fit(0.9 ** np.arange(20), 1.0)  # so that the imports are not timed
     outcomes, start = [], time.process_time()
     for record in suite:
-        model = PolyODE(tuning=tuning).fit(record.values, record.times)
+        model = PolyODE(laws=(), hidden=0, tuning=tuning).fit(record.values, record.times)
         found = model.equations_.numbered_terms().keys()
         outcomes.append((found == record.terms.keys(), doubted(model), set(found)))
     return outcomes, time.process_time() - start
