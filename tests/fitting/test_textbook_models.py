@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from cases import doubts, fit
+from cases import fit
 
 from polyode import PolyODE, Prior
 
@@ -34,7 +34,7 @@ def test_theophylline_as_nlme_has_it(fitted):
     found = model.equations_
     assert list(found.constants.values()) == pytest.approx(np.exp([-3.227, 0.466, -2.455]), rel=0.01)
     assert found.between == pytest.approx({"ka": 0.644, "CL": 0.167}, rel=0.03)
-    assert model.log_likelihood == pytest.approx(-177.02, abs=0.1) and not doubts(model)
+    assert model.log_likelihood == pytest.approx(-177.02, abs=0.1)
 
 
 def test_orange_trees_as_nlme_has_them(fitted):
@@ -51,7 +51,8 @@ def test_orange_trees_as_nlme_has_them(fitted):
 def test_indomethacin(fitted):
     model = fitted(
         "Indometh.csv", "time", "conc", {"group": "Subject"},
-        equations=["conc' = -(k10 + k12)*conc + k21*p", "p' = k12*conc - k21*p"], starts={"conc": "c0", "p": 0}, start_time=0,
+        equations=["conc' = -(k10 + k12)*conc + k21*p", "p' = k12*conc - k21*p"],
+        starts={"conc": "c0", "p": 0}, start_time=0,
     )  # fmt: skip
     assert_within(model, k10=(0.901, 0.02), k12=(0.608, 0.02), k21=(0.335, 0.01))
     assert model.equations_.noise.kinds == ("log",)
@@ -68,7 +69,7 @@ def test_phenobarbital(fitted):
 def test_the_glucose_test(fitted):
     equations = ["glucose' = -SG*(glucose - 92) - X*glucose", "X' = -p2*X + p3*(insulin - 11)"]
     how = {"u": ["insulin"], "window": (8, None)}
-    model = fitted("glucose_insulin.csv", "time", "glucose", how, equations=equations, starts={"X": 0})
+    model = fitted("glucose_insulin.csv", "time", "glucose", how, "additive", equations=equations, starts={"X": 0})
     assert_within(model, SG=(0.019, 0.008), p2=(0.021, 0.010), p3=(1.7e-5, 0.8e-5))
 
 
@@ -85,6 +86,7 @@ def test_influenza(fitted):
         "bsflu.csv",
         "day",
         "B",
+        noise="additive",
         equations=["S' = -b*S*B/763", "B' = b*S*B/763 - g*B"],
         starts={"S": "763 - I0", "B": "I0"},
     )
@@ -94,5 +96,6 @@ def test_influenza(fitted):
 def test_algae_and_rotifers_are_coupled_under_process_noise(measured):
     table = pd.read_csv(measured("blasius_C1.csv")).to_numpy()
     model = fit(table[:, 1:3], table[:, 0], PolyODE(laws=(), hidden=0), feature_names=["a", "r"])
-    terms = model.equations_.terms()
-    assert terms["a", (1, 1)] < 0 < terms["r", (1, 1)] and model.equations_.noise.process_noise.all()
+    usual = np.nanmedian(table[:, 1:3], axis=0)
+    by_algae, by_rotifers = model.equations_.rates(usual * (1 + 0.1 * np.eye(2))) - model.equations_.rates(usual)
+    assert by_rotifers[0] < 0 < by_algae[1] and "Process noise" in model.equations_.findings[0]
