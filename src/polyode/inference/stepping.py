@@ -18,6 +18,7 @@ ROUGH = 1e-7  # at a tolerance above this, four stages are worth trying before t
 NEWTON_WORK = 50  # an implicit step takes about as long as this many explicit stages
 LOOSER = 30.0  # a tolerance must grow by this factor before fewer substeps are tried
 RK4_SUBSTEPS = 3  # more cost as much as one step of order 8
+STABLE = {"rk4": 2.7, "dop853": 6.0}  # the decay in one step under which a method is stable; for others, 2
 WILD = 2.2  # a field that needs more than WILD / tolerance^(1/8) substeps is far from any that the samples resolve
 
 
@@ -70,6 +71,11 @@ def choose_stepping(
             limits = {"rescue": MAX_SUBSTEPS}
         # Steps that were chosen before may err by a little more, or each change of the fit would change them.
         allowed, guess = (2 * tolerance, known.counts) if known else (tolerance, None)
+        if not (problem.terms.searched or TABLEAUS[solver].implicit):
+            # A fast state that is at rest shows no error, yet unstable steps would ruin its derivatives.
+            decay = -field.jacobian(x, segments.drive_at(0.0)).diagonal(0, 1, 2).amin(1) * segments.step
+            stable = (decay.nan_to_num(0, 0, 0) / STABLE.get(solver, 2.0)).ceil().clamp(1, MAX_SUBSTEPS).long()
+            guess = stable if guess is None else torch.maximum(guess, stable)
         counts = choose_substeps(field, x, segments, TABLEAUS[solver], allowed, guess, **limits).counts
         problem.meter.count(40 * Stepping(solver, counts).work, 0)
         if counts.max() <= RK4_SUBSTEPS:

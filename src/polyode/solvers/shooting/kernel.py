@@ -6,6 +6,8 @@ matrix stands for the Jacobian, so the states' own Jacobian serves for their der
 """
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -14,8 +16,14 @@ from polyode.solvers.shooting.tape import ABS, ADD, ASIN, ATAN, COS, DIV, EXP, L
 
 START, RATES, NODE = range(3)  # the tape's groups
 
-# Sums may be reordered, but NaN and infinity must survive: they are how a solution fails.
-compiled = njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
+REORDERED = {"contract", "reassoc", "arcp"}  # but NaN and infinity must survive: they are how a solution fails
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    try:
+        return njit(function, cache=True, error_model="numpy", fastmath=REORDERED)
+    except RuntimeError:  # no folder can be written to, so each process compiles anew
+        return njit(function, error_model="numpy", fastmath=REORDERED)
 
 
 @compiled
@@ -145,7 +153,7 @@ def _extrapolate(table: np.ndarray, level: int, r: np.ndarray, x: np.ndarray, fl
     return math.sqrt(error)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def shoot(
     tape: Tape,
     constants: np.ndarray,  # (run, constant): a parameter's number, or -1 - the place of a fixed value

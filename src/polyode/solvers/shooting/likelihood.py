@@ -10,6 +10,8 @@ from jaxtyping import Float, Int
 from polyode.solvers.shooting.multistart import Quadratic
 from polyode.solvers.shooting.system import System
 
+MOST_VALUES = 2**21  # of the derivatives that are held at one time
+
 
 @dataclass(frozen=True)
 class Likelihood:
@@ -31,6 +33,9 @@ class Likelihood:
 
     def __call__(self, theta: Float[np.ndarray, "batch parameter"], tolerance: float) -> Quadratic:
         """Minus twice the log likelihood, half its gradient, and Fisher's information."""
+        if len(theta) > 1 and theta.size * len(self.system.t) * len(self.system.outputs) > MOST_VALUES:
+            halves = (self(half, tolerance) for half in np.array_split(theta, 2))
+            return Quadratic(*map(np.concatenate, zip(*halves)))
         outputs = self.system.solve(theta, tolerance, self.count)
         residuals, deviations, levels = self.residuals(outputs)
         deviations = deviations * levels[:, self.group]

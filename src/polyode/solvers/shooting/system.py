@@ -41,9 +41,8 @@ class System:
 
         outputs = np.zeros((len(theta), len(self.t), len(self.outputs), 1 + theta.shape[1]))
         most = int(MOST_STEPS * (1e-4 / tolerance) ** 0.25)
-        setting: tuple = (self.tape, *self._arrays, float(self.step), tolerance, most)
         for each, y in zip(np.ascontiguousarray(theta), outputs):
-            work = shoot(*(*setting, each, y))
+            work = shoot(self.tape, *self._arrays, float(self.step), tolerance, most, each, y)
             if work < 0:
                 y[:] = np.nan
             count(2, abs(work) / 3 + y.size)
