@@ -265,7 +265,9 @@ class Beam:
     def _holds(self) -> Float[np.ndarray, "term use"]:
         """The price of each law in each term."""
         held = [[u in term.uses for u in self._fixed_uses] for term in self._fixed]
-        return np.reshape(held, (len(self._fixed), -1)) * [self.prices.of_use[u.number] for u in self._fixed_uses]
+        return np.reshape(held, (len(self._fixed), len(self._fixed_uses))) * [
+            self.prices.of_use[u.number] for u in self._fixed_uses
+        ]
 
 
 _PAIRS = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))

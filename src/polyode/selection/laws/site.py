@@ -170,8 +170,9 @@ class Columns:
     A law with constants is a weighted sum of a block of columns: its argument's cardinal functions, times a factor.
     """
 
-    def __init__(self, site: Site, equation: int, own: Form, free: list[Tensor]) -> None:
-        self.site, variables = site, site.variables_of(equation)
+    def __init__(self, site: Site, equation: int, own: Form, free: list[Tensor], narrow: bool) -> None:
+        """If `narrow`, a term with a law has the same variables as one of the equation's `own`, or a difference."""
+        self.site, variables, used = site, site.variables_of(equation), [term.variables for term in own.terms]
         self.blocks = {
             (k, factor): number
             for number, (k, factor) in enumerate(
@@ -179,13 +180,17 @@ class Columns:
                 for k in variables
                 if k in site.arguments and site.arguments[k].grids
                 for factor in [(), *((other,) for other in variables if other != k)]
+                if not narrow or {k, *factor} in used
             )
         }
-        fixed = dict.fromkeys([*site.fixed_terms(equation), *(term for term in own.terms if not self._block(term))])
+        terms = site.fixed_terms(equation)
+        if narrow:
+            terms = [t for t in terms if not t.uses or t.variables in used or t.uses[0].law.of_difference]
+        fixed = dict.fromkeys([*terms, *(term for term in own.terms if not self._block(term))])
         self.fixed = {term: number for number, term in enumerate(fixed)}
         profiles = [site.profile(term, own.inner)[None] for term in fixed]
         profiles += [site.arguments[k].cardinal * site.z[list(factor)].prod(axis=0) for k, factor in self.blocks]
-        design, self.target = site.regression(site.jacobian(equation, np.concatenate(profiles)), free)
+        design, self.target = site.regression(site.jacobian(equation, np.concatenate([site.z[:0], *profiles])), free)
         self.plain: Float[np.ndarray, "term row"] = np.ascontiguousarray(design.T[: len(fixed)])
         self.smooth = np.ascontiguousarray(design.T[len(fixed) :]).reshape(-1, NODES, len(design))
 

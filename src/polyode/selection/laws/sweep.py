@@ -49,13 +49,16 @@ def promising_forms(site: Site, flawed: bool, allowance: float) -> list[Forms]:
     while queue and problem.meter.work < limit and visits < 2 * len(forms):
         equation, visits = queue.pop(0), visits + 1
         own, others = forms[equation], [k for k in forms if k != equation]
-        columns = Columns(site, equation, own, [free[k] for k in others])
-        floor = least + INTERPOLATED * columns.target @ columns.target
-        beam = Beam(columns, prices, partial(discounted, floor), [forms[k] for k in others])
-        beam.around(own)
-        ranked = beam.ranked()
-        if flawed or _is_series(own) or any(form.inner and form.score < ranked[0].score + margin for form in ranked):
-            beam.from_nothing()
+        for narrow in [False] if flawed or _is_series(own) else [True, False]:
+            columns = Columns(site, equation, own, [free[k] for k in others], narrow)
+            floor = least + INTERPOLATED * columns.target @ columns.target
+            beam = Beam(columns, prices, partial(discounted, floor), [forms[k] for k in others])
+            beam.around(own)
+            ranked = beam.ranked()
+            if not narrow:
+                beam.from_nothing()
+            elif not any(form.inner and form.score < ranked[0].score + margin for form in ranked):
+                break
         best, *rest = beam.ranked()
         rivals[equation] = [(form.score - best.score, form) for form in rest if form.score < best.score + margin]
         forms[equation], free[equation] = best, site.jacobian(equation, site.directions_of(best))

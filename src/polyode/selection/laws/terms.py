@@ -41,6 +41,10 @@ class Term(NamedTuple):
     def degree(self) -> int:
         return len(self.monomial) + len(self.uses)
 
+    @property
+    def variables(self) -> set[int]:
+        return {*self.monomial, *(k for use in self.uses for k in use.arguments)}
+
 
 Inner = dict[Use, Float[np.ndarray, " constant"]]  # the values of each use's constants, in the user's units
 
