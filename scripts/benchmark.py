@@ -35,6 +35,12 @@ def main() -> None:
     petab.add_argument("names", nargs="*", metavar="name")
     petab.add_argument("--seeds", type=int, default=10)
     petab.add_argument("--peer", type=Path, help="a Python that has pypesto, fides and amici")
+    hidden = parts.add_parser("hidden", help="states that were not measured")
+    hidden.add_argument("--seeds", type=int, default=1)
+    hidden.add_argument("--noise", type=float, nargs="+", default=[0.02])
+    parts.add_parser("suggest", help="a suggested start against a random one").add_argument(
+        "--cases", type=int, default=20
+    )
     parts.add_parser("speed", help="times, as ratios to the peers'").add_argument("names", nargs="*", metavar="name")
     options = parser.parse_args()
 
@@ -51,6 +57,16 @@ def main() -> None:
         from benchmarks.laws import laws as recover_laws
 
         recover_laws(options.noise, options.peers)
+    elif options.part == "hidden":
+        from benchmarks.hidden import hidden as found
+        from benchmarks.hidden import invented
+
+        found(options.noise, options.seeds)
+        invented(options.seeds)
+    elif options.part == "suggest":
+        from benchmarks.suggestion import suggestion
+
+        suggestion(options.cases)
     elif options.part == "generalisation":
         from benchmarks.generalisation import generalisation
 

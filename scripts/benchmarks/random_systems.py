@@ -28,7 +28,7 @@ def random_record(seed: int) -> Record:
     noise, uneven = 0.002 * 50 ** rng.random(), rng.random() < 0.3
     exponents = monomial_exponents(states, degree)
     times = [np.sort(rng.uniform(0, 8, samples)) if uneven else np.linspace(0, 8, samples) for _ in range(runs)]
-    coefficients, clean = _system(exponents, times, rng)
+    coefficients, clean = random_system(exponents, times, rng)
     sigma = noise * np.concatenate(clean).std(axis=0)
     values = [x + sigma * rng.standard_normal(x.shape) for x in clean]
     return Record(terms_of(exponents, coefficients), times, values, noise)
@@ -50,7 +50,7 @@ def awkward_record(seed: int) -> Record:
     )
     exponents, kind = monomial_exponents(states, degree), ("white", "correlated", "process")[seed % 3]
     while True:
-        coefficients, dense = _system(exponents, [np.linspace(0, 8, 100)] * runs, rng)
+        coefficients, dense = random_system(exponents, [np.linspace(0, 8, 100)] * runs, rng)
         x = np.concatenate(dense)
         rates = np.prod(x[:, None] ** exponents, axis=2) @ coefficients.T
         step = 2 * np.pi * (x.std(axis=0) / np.sqrt(np.mean(rates**2, axis=0))).min() / per_period
@@ -69,7 +69,7 @@ def terms_of(exponents: np.ndarray, coefficients: np.ndarray) -> Terms:
     return {(int(i), tuple(exponents[j].tolist())): coefficients[i, j] for i, j in np.argwhere(coefficients)}
 
 
-def _system(exponents: np.ndarray, times: list[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarray, list]:
+def random_system(exponents: np.ndarray, times: list[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarray, list]:
     """Its coefficients, and a run at each of the lists of times."""
     while True:
         coefficients = np.zeros((exponents.shape[1], len(exponents)))

@@ -34,6 +34,7 @@ from polyode.results.forecast import Forecast, forecast
 from polyode.results.records import as_record
 from polyode.results.review import review
 from polyode.results.starts import Simulator
+from polyode.results.suggestion import suggest
 from polyode.symbolic.evaluation import with_sympy_extremes
 
 if TYPE_CHECKING:
@@ -353,6 +354,21 @@ class PolyODE:
             Of the draws that make the band.
         """
         return forecast(self.equations_, t, u, seed)
+
+    def suggest(self, t: Any = None, u: Any = None) -> np.ndarray:
+        """The start of the next run that would best tell the rival models apart: a value for each measured state.
+
+        It lies in or near the range of the data. With no rival, it is the start that best fixes the coefficients.
+
+        Parameters
+        ----------
+        t : array
+            The times at which that run will be measured. By default, like those of the first run.
+        u : array or function of time
+            Its inputs: samples at the times `t`, constants, or a function. By default, those of the first run.
+        """
+        data = self._result.data
+        return suggest(self._with_ladder(), t, data.inputs[0] if u is None and data and data.inputs else u)
 
     def score(self, x: Any = None, t: Any = None, u: Any = None, *, replicates: bool = False) -> float:
         """R² of the runs, simulated from fitted starts.

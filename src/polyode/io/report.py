@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from polyode.errors import InputError
 from polyode.io.storage import write_atomically
 from polyode.results.equations import Equations
 from polyode.results.findings import SET_ASIDE
 from polyode.results.notation import HTML, digits
 from polyode.results.scoring import Score
 from polyode.results.starts import Simulator
+from polyode.results.suggestion import suggest
 from polyode.results.text import RATE_BOUNDS, half_width, interval, run_estimates, signed_sides, variation
 from polyode.results.verdict import verdict
 from polyode.results.written import events
@@ -73,6 +75,7 @@ def write_report(
         parts += [*_verdict(equations, score), *_equations(equations), *_inferred(equations)]
     else:
         parts.append("<p>A neural network: no equations.</p>")
+    parts += _next_run(equations, score) if equations else []
     parts += _scores(score) if score else []
     for name, image in images.items():
         heading, caption = map(escape, CAPTIONS.get(name, (name.replace("_", " ").capitalize(), "")))
@@ -169,6 +172,17 @@ def _runs(equations: Equations) -> list[str]:
 def _with_interval(value: float, std: float, low: float, high: float) -> str:
     middle, *ends = (HTML.number(digits(number, std)) for number in (value, low, high))
     return middle + f" ({ends[0]} to {ends[1]})" * bool(np.isfinite(std) and ends[0] != ends[1])
+
+
+def _next_run(equations: Equations, score: Score | None) -> list[str]:
+    if not any(doubt.kind == "rivals" for doubt in equations.doubts):
+        return []
+    try:
+        start = suggest(equations, u=score.runs[0].record.signal if score else None)
+    except InputError:  # there is no start to choose
+        return []
+    values = (f"{HTML.name(name)} = {HTML.number(digits(x, precision=3))}" for name, x in zip(equations.states, start))
+    return [f"<h2>The next run</h2><p>To tell the rival models apart, start it at {', '.join(values)}.</p>"]
 
 
 def _scores(score: Score) -> list[str]:

@@ -102,7 +102,7 @@ def _paths(
     # Process noise comes as a kick after each of the data's typical steps, or after longer ones if those are many.
     step = max(getattr(members[0].noise, "step", None) or 0, (t[-1] - t[0]) / MOST_KICKS)
     kicks = equations.transition.drawn_at(np.arange(t[0], t[-1], step))[1:] if noises.any() and step else t[:0]
-    field, values = _with_estimates_as_states(members[0], terms), np.empty((len(draws), len(t), states))
+    field, values = with_estimates_as_states(members[0], terms), np.empty((len(draws), len(t), states))
     effort = Effort(
         1e-7, 200_000 + RESTART * (len(knots(signal)) + len(kicks)), RUNAWAY * max(size, np.abs(draws).max())
     )
@@ -163,7 +163,7 @@ def _deviations(
     return np.r_[deviations, -deviations]
 
 
-def _with_estimates_as_states(model: Model, terms: list[tuple[str, tuple[int, ...]]]) -> Field:
+def with_estimates_as_states(model: Model, terms: list[tuple[str, tuple[int, ...]]]) -> Field:
     """The field of these terms, with each coefficient and constant as a state that never changes.
 
     A draw is then a start, and all the draws are one batch.

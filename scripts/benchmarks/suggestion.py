@@ -1,0 +1,49 @@
+"""Whether a run from the suggested start finds the true model more often than one from a random start."""
+
+from itertools import count
+
+import numpy as np
+from scipy.integrate import solve_ivp
+
+from benchmarks.random_systems import BOUND, random_system, terms_of
+from polyode import PolyODE
+from polyode.models.monomials import monomial_exponents
+
+TIMES, NOISE = np.linspace(0, 8, 25), 0.05
+
+
+def suggestion(cases: int) -> None:
+    """Random quadratic systems of two states, whose first run leaves a doubt about rivals."""
+    outcomes = []
+    for seed in count():
+        if outcome := _case(np.random.default_rng([seed, 2])):
+            outcomes.append(outcome)
+        if len(outcomes) == cases:
+            break
+    before, suggested, random = np.sum(outcomes, axis=0)
+    print(f"exact, of {cases}: {before} from one run; with a second, {suggested} if suggested and {random} if random")
+
+
+def _case(rng: np.random.Generator) -> list[bool]:
+    """Whether the terms are exact after one run, and after either second one; nothing if there are no rivals."""
+    exponents = monomial_exponents(2, 2)
+    coefficients, (clean,) = random_system(exponents, [TIMES], rng)
+    first, second = NOISE * clean.std(axis=0) * rng.standard_normal((2, *clean.shape))
+
+    def run(start: np.ndarray) -> np.ndarray:
+        """It ends early if it leaves the box."""
+        path = solve_ivp(
+            lambda _, x: coefficients @ np.prod(x**exponents, axis=1), TIMES[[0, -1]], start, t_eval=TIMES, rtol=1e-9
+        ).y.T
+        path = path[np.logical_and.accumulate(np.abs(path).max(axis=1) < BOUND)]
+        return path + second[: len(path)]
+
+    def fitted(*more: np.ndarray) -> PolyODE:
+        runs = [clean + first, *(x for x in more if len(x) > 2)]
+        return PolyODE(laws=(), hidden=0).fit(runs, [TIMES[: len(x)] for x in runs])
+
+    model = fitted()
+    if not any(doubt.kind == "rivals" for doubt in model.equations_.doubts):
+        return []
+    models = [model, fitted(run(model.suggest())), fitted(run(rng.uniform(-2, 2, 2)))]
+    return [each.equations_.numbered_terms().keys() == terms_of(exponents, coefficients).keys() for each in models]
