@@ -20,7 +20,7 @@ from polyode.selection.hidden.coordinates import Shift
 from polyode.selection.hidden.sketch import Sketch
 from polyode.selection.state import FitState
 
-EPIDEMIC = System(["i' = 2*s*i - 0.5*i", "s' = -2*s*i"], [[0.01, 0.99], [0.04, 0.6]], 14, 60, noise=0.01)
+EPIDEMIC = System(["i' = 2*s*i - 0.5*i", "s' = -2*s*i"], [[0.01, 0.99], [0.04, 0.6]], 14, 70, noise=0.01)
 SPRING = System(["x' = v", "v' = -3*x - 0.4*v"], [[1, 0]], 12, 80, noise=0.01)
 
 
@@ -35,7 +35,7 @@ def first_state(system, unit=1.0, clock=1.0):
 
 @cache
 def epidemic():
-    return fit(**first_state(EPIDEMIC))
+    return fit(model=PolyODE(laws=()), **first_state(EPIDEMIC))
 
 
 def test_an_epidemic_from_its_infected():
@@ -68,7 +68,7 @@ def test_the_forecast_and_the_ladder():
 
 
 def test_units_do_not_matter():
-    found, usual = named(fit(**first_state(EPIDEMIC, 1e6, 1e-3))), named(epidemic())
+    found, usual = named(fit(model=PolyODE(laws=()), **first_state(EPIDEMIC, 1e6, 1e-3))), named(epidemic())
     assert found == pytest.approx({term: c * (1e-3 if "h" in term else 1e3) for term, c in usual.items()}, rel=0.01)
 
 

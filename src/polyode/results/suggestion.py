@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import logsumexp
 
 from polyode.data.signals import Signal
 from polyode.errors import InputError
@@ -23,12 +22,12 @@ from polyode.results.forecast import with_estimates_as_states
 from polyode.solvers.adaptive.inputs import RESTART, knots
 from polyode.solvers.adaptive.integration import Effort
 
-RIVALS = 6
+RIVALS, LEAST = 6, -10.0  # the most models that are compared, and the least log odds of one
 CANDIDATES = 64
 BATCH = 100_000  # values integrated at once; large models get fewer candidates
 TIMES, MOST_ROWS = 24, 300  # at which predictions are compared, and the rows of the run that they stand for
 BEYOND = 0.5  # of each state's range in the data, that a start may lie outside it
-ASTRAY = 10.0  # a rival's run that grows to this many times the data's size is no experiment to propose
+ASTRAY = 10.0  # a run that grows to this many times the data's size has blown up
 NUDGE = 0.1  # standard deviations, for derivatives by differences
 FINEST = 1e-4  # of a state's size: the least noise that is reckoned with
 
@@ -58,8 +57,8 @@ def suggest(equations: Equations, t: Any = None, u: Any = None) -> Float[np.ndar
     sizes = np.maximum(np.abs(low), np.abs(high))
     runs = [_runs(equations, rival, starts, times, signal, high - low, sizes) for rival, _ in rivals]
 
-    usable = np.array([np.isfinite(each).all(axis=(1, 2, 3)) for each in runs])
-    usable = usable.all(axis=0) if usable.all(axis=0).any() else usable[0]
+    tame = np.array([np.isfinite(each).all(axis=(1, 2, 3)) for each in runs])
+    usable = tame[0]
     if not usable.any():
         raise InputError("The model blows up from every start that was tried. Give a shorter span of times t.")
     typical = np.nan_to_num(runs[0][usable, 0])
@@ -71,9 +70,15 @@ def suggest(equations: Equations, t: Any = None, u: Any = None) -> Float[np.ndar
     predictions = [_prediction(np.nan_to_num(each[usable]) / noise[:, None]) for each in runs]
     if len(rivals) == 1:  # the run that says most about its coefficients
         return starts[usable][_log_volume(predictions[0].root).argmax()]
-    pairs = combinations(zip(predictions, (weight for _, weight in rivals)), 2)
-    confusion = logsumexp([(p + q) / 2 - bhattacharyya(a, b) for (a, p), (b, q) in pairs], axis=0)
-    return starts[usable][confusion.argmin()]
+    confusions = []
+    for i, j in combinations(range(len(rivals)), 2):
+        # A run that blows up is unlike any that does not. Nothing is known to tell two such runs apart.
+        one, other = tame[[i, j]][:, usable]
+        distance = np.where(
+            one & other, bhattacharyya(predictions[i], predictions[j]), np.where(one | other, np.inf, 0)
+        )
+        confusions.append((rivals[i][1] + rivals[j][1]) / 2 - distance)
+    return starts[usable][np.logaddexp.reduce(confusions).argmin()]
 
 
 def bhattacharyya(a: Prediction, b: Prediction) -> Float[np.ndarray, " start"]:
@@ -92,14 +97,15 @@ def _log_volume(root: np.ndarray) -> Float[np.ndarray, " start"]:
 
 def _rivals(equations: Equations) -> list[tuple[Equations, float]]:
     """The chosen model and the likeliest others, each with the log of its weight."""
-    members = equations.ensemble or (equations,)
-    top = max(member.evidence for member in members)
-    weighted = [(member, member.evidence - top) for member in members]
-    weighted += [(rung, rung.evidence) for rung in equations.alternatives if rung.covariance is not None]
-    forms: dict[frozenset, tuple[Equations, float]] = {_form(equations): (equations, 0.0)}
-    for model, weight in sorted(weighted, key=lambda pair: -pair[1]):
-        forms.setdefault(_form(model), (model, weight))
-    return list(forms.values())[:RIVALS]
+    own, members = _form(equations), sorted(equations.ensemble, key=lambda member: -member.evidence)
+    forms = {_form(rung): (rung, rung.evidence) for rung in equations.alternatives if rung.covariance is not None}
+    for member in members:
+        if not _form(member) > own:  # the band gives larger models more weight than their evidence
+            forms.setdefault(_form(member), (member, member.evidence - members[0].evidence))
+    others = sorted(
+        (pair for form, pair in forms.items() if form != own and pair[1] > LEAST), key=lambda pair: -pair[1]
+    )
+    return [(equations, 0.0), *others[: RIVALS - 1]]
 
 
 def _form(model: Equations) -> frozenset:

@@ -84,8 +84,8 @@ class Scout:
         self.found[:] = sorted([*self.found, *(form for form in forms if form.has_dynamics)], key=BY_SCORE)
 
     def _within(self, items: list[Item], limit: float) -> Iterator[Item]:
-        """The first, and then as many as the work allows."""
-        return (item for k, item in enumerate(items) if not k or self.free.meter.work < limit)
+        """The first two, and then as many as the work allows."""
+        return (item for k, item in enumerate(items) if k < 2 or self.free.meter.work < limit)
 
     def _go_on(self, forms: list[Form], limit: float) -> None:
         """Searches on from the best of these."""

@@ -11,6 +11,7 @@ from itertools import count, islice
 import numpy as np
 
 from polyode.errors import InputError
+from polyode.inference.estimation import follows
 from polyode.inference.method import MOST_HIDDEN
 from polyode.inference.problem import Problem
 from polyode.inference.shards import excerpt
@@ -31,7 +32,23 @@ LONG = 2  # parameters for each state, that a mimic needs more than
 UNFLAWED = 0.25  # of the budget, where noise accounts for all of the leader's residuals
 
 
+def missing_states(problem: Problem, state: FitState) -> list[FitState]:
+    """Where a column's changes are hardly explained at all, a state is likelier than a law, and is tried before it."""
+    return _with_more_states(problem, state) if _is_lost(problem, state) else []
+
+
 def hidden_states(problem: Problem, state: FitState) -> list[FitState]:
+    return [] if _is_lost(problem, state) else _with_more_states(problem, state)
+
+
+def _is_lost(problem: Problem, state: FitState) -> bool:
+    assert state.best is not None
+    fit = state.best.fit
+    moved = problem.terms.coefficients(fit.active, fit.theta)[: problem.model.measured].any(axis=1)
+    return not (moved.all() and follows(problem, fit.noise))
+
+
+def _with_more_states(problem: Problem, state: FitState) -> list[FitState]:
     root, have, wanted = problem.under(None), len(problem.variant.inferred), problem.method.hidden
     if have >= (MOST_HIDDEN if wanted == "auto" else int(wanted)) or (wanted == "auto" and not _is_open(root)):
         return []

@@ -9,7 +9,7 @@ from polyode.selection.criterion import evidence_score
 from polyode.selection.laws.weighing import score_with_laws, without_repeats
 from polyode.selection.state import CLOSING, FitState, Task
 from polyode.selection.variants.errors import log_errors
-from polyode.selection.variants.hidden import eligible, hidden_states
+from polyode.selection.variants.hidden import eligible, hidden_states, missing_states
 from polyode.selection.variants.inputs import other_joins
 from polyode.selection.variants.laws import with_laws
 from polyode.selection.variants.runs import varying_terms
@@ -18,6 +18,7 @@ from polyode.selection.variants.runs import varying_terms
 # the most promising first, or none where the residuals give no reason to. A new leader is put to all of them again.
 PROPOSERS: dict[str, Callable[[Problem, FitState], Sequence[FitState]]] = {
     "inputs": other_joins,
+    "missing": missing_states,
     "runs": varying_terms,
     "laws": with_laws,
     "errors": log_errors,
