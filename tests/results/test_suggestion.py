@@ -40,7 +40,11 @@ def test_the_suggested_run_settles_the_doubt():
     start = undecided().suggest()
     assert "rivals" in doubts(undecided()) and abs(start[0] - start[1]) > 0.3 and (start > 0).all()
     model = fit(model=PolyODE(1), **runs([2, 2], start))
-    assert named(model).keys() == {"x: y", "y: y"} and not doubts(model)
+    probability = model.summary()["probability"]
+    assert (
+        named(model).keys() == {"x: y", "y: y"}
+        and probability.min() > 0.99 > undecided().summary()["probability"].max()
+    )
 
 
 def test_a_loaded_model_suggests_the_same_without_torch(tmp_path):

@@ -57,7 +57,7 @@ def suggest(equations: Equations, t: Any = None, u: Any = None) -> Float[np.ndar
     sizes = np.maximum(np.abs(low), np.abs(high))
     runs = [_runs(equations, rival, starts, times, signal, high - low, sizes) for rival, _ in rivals]
 
-    tame = np.array([np.isfinite(each).all(axis=(1, 2, 3)) for each in runs])
+    tame = np.stack([np.isfinite(each).all(axis=(1, 2, 3)) for each in runs])
     usable = tame[0]
     if not usable.any():
         raise InputError("The model blows up from every start that was tried. Give a shorter span of times t.")

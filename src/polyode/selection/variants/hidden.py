@@ -15,17 +15,19 @@ from polyode.inference.estimation import follows
 from polyode.inference.method import MOST_HIDDEN
 from polyode.inference.problem import Problem
 from polyode.inference.shards import excerpt
+from polyode.inference.variant import Variant
 from polyode.models.monomials import monomial_exponents
 from polyode.models.prior import Prior
 from polyode.models.variables import names_in
 from polyode.results.notation import PLAIN
-from polyode.selection.agenda import budget, is_faint
+from polyode.selection.agenda import budget, first_tasks, is_faint
 from polyode.selection.hidden.coordinates import gauge
 from polyode.selection.hidden.forms import Form, preferred
 from polyode.selection.hidden.scale import factors, rescaled
 from polyode.selection.hidden.scouting import NO_MORE, ROWS, Entries, Scout, trails
 from polyode.selection.hidden.sketch import Place
 from polyode.selection.state import STARTS, FitState, Incumbent, Task
+from polyode.selection.variants.inputs import rejoined
 
 OVERLAID = {"laws", "runs"}
 LONG = 2  # parameters for each state, that a mimic needs more than
@@ -34,11 +36,41 @@ UNFLAWED = 0.25  # of the budget, where noise accounts for all of the leader's r
 
 def missing_states(problem: Problem, state: FitState) -> list[FitState]:
     """Where a column's changes are hardly explained at all, a state is likelier than a law, and is tried before it."""
-    return _with_more_states(problem, state) if _is_lost(problem, state) else []
+    if not _is_lost(problem, state):
+        return []
+    return _driven_at_second_order(problem, state) or _with_more_states(problem, state)
+
+
+def _driven_at_second_order(problem: Problem, state: FitState) -> list[FitState]:
+    """How a fast input runs between rows cannot be told without the missing state, nor that state's equation without
+    it. So the simplest such model is fitted under either join. A general search follows, from whichever model leads.
+    """
+    root, request = problem.under(None), problem.variant.request
+    if not (problem.method.hidden == "auto" and _is_open(root) and request == root.variant.request):
+        return []
+    tried = any(other.variant and other.variant.inferred for other in state.finished)
+    if tried or request.prior != Prior() or root.model.measured > MOST_HIDDEN or not root.data.inputs:
+        return []
+    base = problem.variant.without({"inputs"}, request)
+    variant = _at_second_order(
+        replace(base, interpolation=()), root, problem.tuning.hidden_penalty * root.model.measured
+    )
+    others = rejoined(root.under(variant))
+    return [FitState(first_tasks(root.under(each)), variant=each) for each in others and [*others, variant]]
+
+
+def _at_second_order(base: Variant, root: Problem, penalty: float = 0.0) -> Variant:
+    rates = tuple(name + "'" for name in root.data.names)
+    shown = ", ".join(PLAIN.name(name) + "'" for name in root.data.names)
+    finding = f"Second order: the data need a further state, which is inferred as the rate {shown}."
+    request = replace(root.variant.request, order=2)
+    return base.changed("hidden", "a second-order equation", penalty, finding, request=request, inferred=rates)
 
 
 def hidden_states(problem: Problem, state: FitState) -> list[FitState]:
-    return [] if _is_lost(problem, state) else _with_more_states(problem, state)
+    """Unless `missing_states` has made the same search."""
+    searched = _is_lost(problem, state) and not (problem.data.inputs and state.finished)
+    return [] if searched else _with_more_states(problem, state)
 
 
 def _is_lost(problem: Problem, state: FitState) -> bool:
@@ -100,8 +132,17 @@ def _worth_fitting(scout: Scout, score: float) -> list[Form]:
 
 def eligible(problem: Problem, states: list[FitState]) -> list[FitState]:
     """Where the user gives the number of hidden states, a variant with fewer gives way whatever its evidence."""
+    states = [state for state in states if _has_dynamics(problem.under(state.variant), state)]
     counts = [len(state.variant.inferred) if state.variant else 0 for state in states]
     return [state for state, own in zip(states, counts) if own == max(counts) or problem.method.hidden == "auto"]
+
+
+def _has_dynamics(problem: Problem, state: FitState) -> bool:
+    """An inferred state whose equation is empty is only noise."""
+    assert state.best is not None
+    model, fit = problem.shown.model, state.best.fit
+    moved = problem.terms.coefficients(fit.active, fit.theta).any(axis=1)
+    return all(moved[model.states.index(name)] for name in problem.variant.inferred)
 
 
 def check_hidden(problem: Problem) -> None:
@@ -178,14 +219,13 @@ def _begun(scout: Scout, form: Form, names: tuple[str, ...]) -> FitState:
     free, sketch, degree = scout.free, form.sketch, int(form.problem.tuning.first_degree)
     asked = free.under(None).variant.request
     if form.is_second_order and asked.prior == Prior() and not asked.structure:
-        request, names = replace(asked, order=2), tuple(name + "'" for name in free.data.names)
-        label, finding = "a second-order equation", _of_second_order(free.data.names)
+        variant = _at_second_order(free.variant, free.under(None))
     else:
         values = rescaled(form.problem, factors(form.problem, form.fit))
         entries = {place: values[at] for place, at in zip(sketch.entries, form.problem.entries.values())}
         request = scout.request(entries, gauge(sketch, degree))
-        label, finding = f"a model with {('a hidden state', 'hidden states')[len(names) > 1]}", _of_states(names)
-    variant = free.variant.changed("hidden", label, finding=finding, request=request, inferred=names)
+        label = f"a model with {('a hidden state', 'hidden states')[len(names) > 1]}"
+        variant = free.variant.changed("hidden", label, finding=_of_states(names), request=request, inferred=names)
     problem = free.under(variant)
     point = sketch.in_problem(problem)
     penalty = Form(problem, point.fit).penalty
@@ -195,11 +235,6 @@ def _begun(scout: Scout, form: Form, names: tuple[str, ...]) -> FitState:
     if form in scout.simple and form.score > scout.found[0].score + 1:  # a search would only lead to the best again
         agenda = (Task("first steps", NO_MORE),)
     return FitState(agenda, point.result, variant=variant)
-
-
-def _of_second_order(columns: tuple[str, ...]) -> str:
-    rates = ", ".join(PLAIN.name(name) + "'" for name in columns)
-    return f"Second order: the data need a further state, which is inferred as the rate {rates}."
 
 
 def _of_states(names: tuple[str, ...]) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from polyode.data.names import listing
 from polyode.inference.gauss_newton import Linearisation, descend
 from polyode.inference.problem import Problem
+from polyode.inference.variant import Variant
 from polyode.selection.agenda import first_tasks, is_exact
 from polyode.selection.state import FitState, Task
 
@@ -15,10 +16,23 @@ WORDS = {"hold": "held from each row to the next", "cubic": "joined by a smooth 
 
 
 def other_joins(problem: Problem, state: FitState) -> list[FitState]:
-    """An input that changes in most rows may be a sequence of steps, or a fast but smooth signal."""
-    signals, best = problem.data.inputs, state.best
+    best, found = state.best, []
     assert best is not None
-    if not signals or signals[0].function or "inputs" in problem.variant.kinds or is_exact(problem, best.fit):
+    for variant in [] if is_exact(problem, best.fit) else rejoined(problem):
+        same = descend(Linearisation.at(problem.under(variant), best.fit), 6, 3.0)
+        if not same.result.deviance < best.fit.deviance + problem.tuning.far:  # so no other model would gain
+            continue
+        # A given model's constants hardly move, so they need no second global search.
+        refit = Task("constants", fit=replace(best.fit, noise=best.memory or best.fit.noise))
+        agenda = first_tasks(problem.under(variant)) if problem.terms.searched else (refit,)
+        found.append(FitState(agenda, variant=variant))
+    return found
+
+
+def rejoined(problem: Problem) -> list[Variant]:
+    """An input that changes in most rows may be a sequence of steps, or a fast but smooth signal."""
+    signals = problem.data.inputs
+    if not signals or signals[0].function or "inputs" in problem.variant.kinds:
         return []
     changes = np.concatenate([np.diff(u(u.times), axis=0) != 0 for u in signals])
     rules, found = signals[0].interpolation, []
@@ -28,12 +42,6 @@ def other_joins(problem: Problem, state: FitState) -> list[FitState]:
             variant = problem.variant.changed(
                 "inputs", f"the model with {said}", finding=f"The data fit best with {said}."
             )
-            variant = replace(variant, interpolation=tuple(other if k in busy else own for k, own in enumerate(rules)))
-            same = descend(Linearisation.at(problem.under(variant), best.fit), 6, 3.0)
-            if not same.result.deviance < best.fit.deviance + problem.tuning.far:  # so no other model would gain
-                continue
-            # A given model's constants hardly move, so they need no second global search.
-            refit = Task("constants", fit=replace(best.fit, noise=best.memory or best.fit.noise))
-            agenda = first_tasks(problem.under(variant)) if problem.terms.searched else (refit,)
-            found.append(FitState(agenda, variant=variant))
+            joins = tuple(other if k in busy else own for k, own in enumerate(rules))
+            found.append(replace(variant, interpolation=joins))
     return found
