@@ -141,8 +141,8 @@ def _has_dynamics(problem: Problem, state: FitState) -> bool:
     """An inferred state whose equation is empty is only noise."""
     assert state.best is not None
     model, fit = problem.shown.model, state.best.fit
-    moved = problem.terms.coefficients(fit.active, fit.theta).any(axis=1)
-    return all(moved[model.states.index(name)] for name in problem.variant.inferred)
+    table = problem.terms.coefficients(fit.active, fit.theta)
+    return all(table[model.states.index(name)].any() for name in problem.variant.inferred)
 
 
 def check_hidden(problem: Problem) -> None:
