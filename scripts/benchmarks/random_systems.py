@@ -108,16 +108,20 @@ def _stepped(
     return np.stack(path, axis=1)
 
 
+def escape(t: float, x: np.ndarray) -> float:
+    """The event that ends a solution at the edge of the box."""
+    return BOUND - np.abs(x).max()
+
+
+escape.terminal = True
+
+
 def _solutions(
     coefficients: np.ndarray, exponents: np.ndarray, times: list[np.ndarray], rng: np.random.Generator
 ) -> list[np.ndarray]:
     def rates(t: float, x: np.ndarray) -> np.ndarray:
         return coefficients @ np.prod(x**exponents, axis=1)
 
-    def escape(t: float, x: np.ndarray) -> float:
-        return BOUND - np.abs(x).max()
-
-    escape.terminal = True
     starts = rng.uniform(-2, 2, (len(times), len(coefficients)))
     if any(solve_ivp(rates, t[[0, -1]], start, events=escape).status for t, start in zip(times, starts)):
         return []

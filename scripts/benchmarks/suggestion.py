@@ -5,7 +5,7 @@ from itertools import count
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from benchmarks.random_systems import BOUND, random_system, terms_of
+from benchmarks.random_systems import escape, random_system, terms_of
 from polyode import PolyODE
 from polyode.models.monomials import monomial_exponents
 
@@ -30,12 +30,12 @@ def _case(rng: np.random.Generator) -> list[bool]:
     coefficients, (clean,) = random_system(exponents, [TIMES], rng)
     first, second = NOISE * clean.std(axis=0) * rng.standard_normal((2, *clean.shape))
 
+    def rates(t: float, x: np.ndarray) -> np.ndarray:
+        return coefficients @ np.prod(x**exponents, axis=1)
+
     def run(start: np.ndarray) -> np.ndarray:
         """It ends early if it leaves the box."""
-        path = solve_ivp(
-            lambda _, x: coefficients @ np.prod(x**exponents, axis=1), TIMES[[0, -1]], start, t_eval=TIMES, rtol=1e-9
-        ).y.T
-        path = path[np.logical_and.accumulate(np.abs(path).max(axis=1) < BOUND)]
+        path = solve_ivp(rates, TIMES[[0, -1]], start, t_eval=TIMES, events=escape, rtol=1e-9).y.T
         return path + second[: len(path)]
 
     def fitted(*more: np.ndarray) -> PolyODE:
