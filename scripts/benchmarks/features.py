@@ -50,15 +50,15 @@ USES = {
     "a given model: three repressors": Use(
         REPRESSORS, [1, 0.5, 2], {"prior": {"equations": [e.replace("4", "v").replace("3", "n") for e in REPRESSORS]}}
     ),
-    "the same, as a polynomial": Use(REPRESSORS, [1, 0.5, 2]),
+    "the same, with no options": Use(REPRESSORS, [1, 0.5, 2]),
 }
 
 
-def features() -> None:
+def features(sizes: tuple[int, ...] = SIZES) -> None:
     load_libraries()
     heading("use", "samples", "`fit`", "`score`", "`alternatives`", "`plot`", "the command")
     for name, use in USES.items():
-        for samples in SIZES:
+        for samples in sizes:
             row(name, f"{samples:,}", *map(duration, _seconds(use, use.table(samples))))
 
 
