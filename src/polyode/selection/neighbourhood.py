@@ -155,19 +155,27 @@ class Neighbourhood:
         return settle(point) if point.result.deviance < hopeless else point
 
     def refit_rivals(self, ranked: dict[Subset, float], passed: Collection[Subset]) -> Refits:
-        """Scores and refits of the subsets that might beat the point, up to the first that does."""
+        """Scores and refits of the subsets that might beat the point, up to the first that does.
+
+        Where the linear problem proves far wrong, it is trusted only half as many terms away.
+        """
         problem, own = self.point.problem, set(self.point.fit.active.tolist())
         margin = problem.tuning.margin
         refits: Refits = {}
+        trusted = np.inf
         for subset, predicted in ranked.items():
             if predicted > self.score + margin or len(refits) >= problem.tuning.refits:
                 break
             if subset in passed or (predicted > self.score - 1e-3 and own <= set(subset)):
                 continue  # a small addition is judged well as it is
+            if (distance := len(own.symmetric_difference(subset))) > trusted:
+                continue
             refit = self.refit(subset, self.score)
             refits[subset] = self.criterion.score(problem, refit.result), refit
             if refits[subset][0] < min(self.score, predicted + margin):
                 break
+            if refits[subset][0] > max(self.score, predicted + problem.tuning.far):
+                trusted = max(distance // 2, 2)
         return refits
 
     def winner(self, refits: Refits) -> tuple[float, Linearisation]:
