@@ -33,6 +33,7 @@ def gpu(device: str = "cuda", size: int = 10**6) -> None:
     print()
     adam(((size, 1),), device)
     print()
+    fit_study(study(10, 0), device)  # so that Numba's compilation is not timed
     subjects = study(max(size // 1000, 10), 0)
     fits = {
         f"{size:,} samples of Lorenz": lorenz(size).fit,
