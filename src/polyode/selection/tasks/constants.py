@@ -22,6 +22,7 @@ SAME = 2.0  # deviances this close are one minimum
 NUDGE = 0.8  # short of 1, so that the data's noise is averaged a little
 SUSPECT = 2.0  # standard deviations. A wild value among ten inflates the noise until it lies under three
 SAMPLED_RUNS = 8  # at the least
+UNNATURAL = 10.0  # a solution that needs a constant this many times further above its natural size loses a tie
 APART = 0.5  # minima are distinct if a constant differs by this much in its log
 
 
@@ -99,20 +100,25 @@ def _weighed(state: FitState, point: Linearisation) -> FitState:
     same = SAME * (1 if fit.noise.deterministic else 1 + 0.01 * problem.count)
     gain = _gain(point, state.linearised(problem, best.fit)) if best else np.inf
     alike = best and np.allclose(fit.theta, best.fit.theta, rtol=APART, atol=0)
-    if gain > (0 if alike else same / 2) and fit.deviance < np.inf:
+    if gain > same and fit.deviance < np.inf:
         best = Incumbent(fit, Criterion(0.0))
-    elif best and not alike and gain > -same / 2 and _is_nearer_guesses(problem, fit.theta, best.fit.theta):
-        best = Incumbent(fit, Criterion(0.0), equals=best.fit.theta[None])
     elif best and gain > -same:
-        best = replace(best, equals=fit.theta[None] if best.equals is None else np.vstack([best.equals, fit.theta]))
+        nearer = not alike and gain > -same / 2 and _is_nearer_guesses(problem, fit.theta, best.fit.theta)
+        winner, loser = (fit, best.fit) if nearer or gain > (0 if alike else same / 2) else (best.fit, fit)
+        equals = loser.theta[None] if best.equals is None else np.vstack([best.equals, loser.theta])
+        best = Incumbent(winner, Criterion(0.0), equals=equals)
     return replace(state, best=best, kept=point if best and best.fit is fit else state.kept)
 
 
 def _is_nearer_guesses(problem: Problem, theta: np.ndarray, other: np.ndarray) -> bool:
-    """Of two solutions that fit alike, the user's guesses choose. With none, the earlier stands."""
-    guesses = np.array(list(problem.model.constants.values()))
-    first, second = (np.nansum(np.abs(x - guesses) / (np.abs(x) + np.abs(guesses) + FLOOR)) for x in (theta, other))
-    return first < second
+    """Of two solutions that fit alike, the user's guesses choose. With none, one of far more natural size wins."""
+    guesses, own = problem.guesses, slice(len(theta))
+    if guesses.given.any():
+        values = np.where(guesses.given, guesses.values, np.nan)[own]
+        first, second = (np.nansum(np.abs(x - values) / (np.abs(x) + np.abs(values) + FLOOR)) for x in (theta, other))
+        return bool(first < second)
+    first, second = (np.abs(x / guesses.sizes[own]).max(initial=0) for x in (theta, other))
+    return bool(UNNATURAL * first < second)
 
 
 def _finalists(search: Screen, minima: Minima) -> list[np.ndarray]:
@@ -145,6 +151,9 @@ def _tight(problem: Problem, theta: np.ndarray, columns: np.ndarray) -> Linearis
     fitted = samples.tensor(np.nan_to_num(columns, posinf=0, neginf=0))
     off = problem.errors.off(samples, samples.at_rows(fitted))[0]
     noise = fit_scatter(problem, first_noise(problem, np.zeros(states)), fitted, off, np.ones(columns.shape[1]))
+    if noise.excess is not None:  # only the spikes that the screen left out: any other must earn its place
+        excess = noise.excess * samples.at_rows(samples.tensor(problem.smooth.suspects))
+        noise = replace(noise, excess=excess if excess.any() else None)
     return Linearisation.fresh(problem, np.arange(0), theta, fitted[:, :states], noise)
 
 
