@@ -19,10 +19,13 @@ def predation(**options):
 
 
 def fit(x, t, model=None, **options):
-    """The fitted model. Its doubts are in `doubts(model)`, and not raised."""
+    """The fitted model. Its doubts are in `doubts(model)`, and not raised.
+
+    Without a `model` it is the search for a polynomial alone: laws and hidden states take seconds where a fit is poor.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DoubtWarning)
-        return (model or PolyODE()).fit(x, t, **options)
+        return (model or PolyODE(laws=(), hidden=0)).fit(x, t, **options)
 
 
 def fit_system(system, model=None, seed=0, **options):

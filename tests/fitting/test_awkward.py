@@ -41,7 +41,7 @@ def test_a_slipped_decimal_is_named_and_set_aside():
     model = fit(x, T, feature_names=["x"])
     assert named(model) == pytest.approx({"x: x": -0.4}, rel=0.03) and not doubts(model)
     assert "outliers: x at t = 3.636" in findings(model)
-    assert not len(fit(x, T, PolyODE(outliers=False)).equations_.noise.outliers)
+    assert not len(fit(x, T, PolyODE(2, outliers=False)).equations_.noise.outliers)
 
 
 def test_a_value_with_a_given_error_is_never_set_aside():

@@ -73,12 +73,16 @@ def test_units_do_not_matter():
 
 
 def test_a_position_alone_is_of_second_order():
-    assert named(fit(**first_state(SPRING))) == pytest.approx({"x: x'": 1, "x': x": -3, "x': x'": -0.4}, rel=0.03)
+    assert named(fit(model=PolyODE(), **first_state(SPRING))) == pytest.approx(
+        {"x: x'": 1, "x': x": -3, "x': x'": -0.4}, rel=0.03
+    )
 
 
 def test_a_dose_in_the_gut_is_a_compartment():
     system = System(["c' = 1.2*g - 0.25*c", "g' = -1.2*g"], [[0, 5]], 12, 50, noise=0.01)
-    assert named(fit(**first_state(system))) == pytest.approx({"c: c": -0.25, "c: h": 1.2, "h: h": -1.2}, rel=0.05)
+    assert named(fit(model=PolyODE(), **first_state(system))) == pytest.approx(
+        {"c: c": -0.25, "c: h": 1.2, "h: h": -1.2}, rel=0.05
+    )
 
 
 def test_the_predator_comes_in_its_sparsest_coordinates():
