@@ -54,6 +54,7 @@ def each_alone(runs: list[np.ndarray]) -> None:
 
 def loads() -> None:
     load_libraries()
+    fit_study(study(10, 0))  # a given model's first fit compiles its screen
     heading("fit", "time", "beside", "its time", "ratio")
     few, many = study(100, 0), study(1000, 0)
     pairs = {

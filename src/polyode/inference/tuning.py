@@ -24,7 +24,7 @@ class Tuning:
     offset: float = 5.0  # a variable whose mean is this many times its spread is on a scale with an arbitrary zero
     fewest_independent: float = 20.0  # however alike the residuals are, they count as this many independent ones
     fewest_per_term: float = 4.0  # and as this many for each term
-    hidden_penalty: float = 2.0  # for each state that was not measured, besides its terms and its starts
+    hidden_penalty: float = 6.0  # for each state that was not measured, besides its terms and its starts
     conserved_penalty: float = 30.0  # if it only says that runs differ in a constant, as real ones always do a little
 
     # The noise.

@@ -157,7 +157,8 @@ class Neighbourhood:
     def refit_rivals(self, ranked: dict[Subset, float], passed: Collection[Subset]) -> Refits:
         """Scores and refits of the subsets that might beat the point, up to the first that does.
 
-        Where the linear problem proves far wrong, it is trusted only half as many terms away.
+        Where the linear problem proves far wrong, it is trusted only half as many terms away. Not so about a flawed
+        model, from which small moves would only follow the flaw.
         """
         problem, own = self.point.problem, set(self.point.fit.active.tolist())
         margin = problem.tuning.margin
@@ -174,7 +175,7 @@ class Neighbourhood:
             refits[subset] = self.criterion.score(problem, refit.result), refit
             if refits[subset][0] < min(self.score, predicted + margin):
                 break
-            if refits[subset][0] > max(self.score, predicted + problem.tuning.far):
+            if refits[subset][0] > max(self.score, predicted + problem.tuning.far) and self.point.fit.noise.white:
                 trusted = max(distance // 2, 2)
         return refits
 
