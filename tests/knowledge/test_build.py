@@ -158,7 +158,7 @@ MODEL = ["s' = -b*s*i", "i' = b*s*i - g*i", "r' = g*i"]
         ({"prior": {"required": "s': i"}, "order": 2}, "x'' at order 2"),
         ({"prior": {"forbidden": "sin(s)"}}, "not a feature"),
         ({"prior": {"conserved": "s*i"}}, "weighted sum"),
-        ({"prior": {"starts": {"s": "dose"}}}, "no input"),
+        ({"prior": {"starts": {"s": "2*i"}}}, "not on states"),
         ({"prior": {"equations": [*MODEL[:2], "R' = g*i"]}}, 'no equation for "r"'),
         ({"prior": {"equations": "s' = s*?"}}, "added on its own"),
         ({"prior": {"equations": "s' = -s + ?", "fixed": "s': s = 2"}}, "has it already"),

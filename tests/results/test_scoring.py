@@ -8,6 +8,7 @@ from models import absorption, as_fitted, equations, lag, lorenz, pendulum, pred
 from polyode.data.signals import as_signal
 from polyode.data.trajectories import Trajectories
 from polyode.models import transitions
+from polyode.models.field import NumpyField
 from polyode.results.review import review, with_ladder
 from polyode.results.scoring import MAX_TRAJECTORIES, score
 
@@ -23,9 +24,8 @@ def test_the_right_model_is_left_with_the_noise():
 
 def test_any_simulator_will_do():
     data, model = sampled(predation(), [[1, 1]], T, noise=0.1), predation()
-    network = SimpleNamespace(
-        states=model.states, hidden=0, inputs=(), transition=model.transition, simulate=model.simulate
-    )
+    of_network = {"numpy_field": NumpyField(model), "scoring_tolerance": 1e-6}
+    network = SimpleNamespace(states=model.states, hidden=0, inputs=(), transition=model.transition, **of_network)
     assert score(network, data).error == pytest.approx(score(model, data).error, rel=1e-3)
 
 
