@@ -8,7 +8,7 @@ from polyode.data.names import listing
 from polyode.inference.gauss_newton import Linearisation, descend
 from polyode.inference.problem import Problem
 from polyode.inference.variant import Variant
-from polyode.selection.agenda import first_tasks, is_exact
+from polyode.selection.agenda import first_tasks, is_exact, is_explained
 from polyode.selection.state import FitState, Task
 
 OTHER = {"hold": "cubic", "cubic": "hold"}
@@ -20,7 +20,9 @@ def other_joins(problem: Problem, state: FitState) -> list[FitState]:
     assert best is not None
     for variant in [] if is_exact(problem, best.fit) else rejoined(problem):
         same = descend(Linearisation.at(problem.under(variant), best.fit), 6, 3.0)
-        if not same.result.deviance < best.fit.deviance + problem.tuning.far:  # so no other model would gain
+        if (
+            is_explained(problem, best.fit) and not same.result.deviance < best.fit.deviance + problem.tuning.far
+        ):  # so no other model would gain
             continue
         # A given model's constants hardly move, so they need no second global search.
         refit = Task("constants", fit=replace(best.fit, noise=best.memory or best.fit.noise))
