@@ -76,8 +76,10 @@ def fit_scatter(
 def with_hidden_sizes(problem: Problem, noise: NoiseModel, x: Float[Tensor, "node column"]) -> NoiseModel:
     """A given model's hidden states may grow by many decades. Each is resolved as finely, for the size that it has
     reached, as the measured columns are for theirs.
+
+    Not so with constants that differ between runs: as those are found, a run's sizes move far from these.
     """
-    if not problem.has_given_hidden:
+    if not problem.has_given_hidden or problem.model.differing:
         return noise
     hidden, samples, measured = slice(problem.model.measured, problem.own.start), problem.samples, problem.measured
     values = x[:, hidden].abs().cpu().numpy()
