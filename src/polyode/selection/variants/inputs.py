@@ -19,11 +19,10 @@ def other_joins(problem: Problem, state: FitState) -> list[FitState]:
     best, found = state.best, []
     assert best is not None
     for variant in [] if is_exact(problem, best.fit) else rejoined(problem):
-        same = descend(Linearisation.at(problem.under(variant), best.fit), 6, 3.0)
-        if (
-            is_explained(problem, best.fit) and not same.result.deviance < best.fit.deviance + problem.tuning.far
-        ):  # so no other model would gain
-            continue
+        if is_explained(problem, best.fit):
+            same = descend(Linearisation.at(problem.under(variant), best.fit), 6, 3.0)
+            if not same.result.deviance < best.fit.deviance + problem.tuning.far:  # so no other model would gain
+                continue
         # A given model's constants hardly move, so they need no second global search.
         refit = Task("constants", fit=replace(best.fit, noise=best.memory or best.fit.noise))
         agenda = first_tasks(problem.under(variant)) if problem.terms.searched else (refit,)
