@@ -302,6 +302,8 @@ def descend(point: Linearisation, trials: int = 20, tolerance: float = 0.3, hope
 
     def give_up(before: Linearisation, after: Linearisation, share: float) -> bool:
         stalled = share < 0.3 and abs(before.result.deviance - after.result.deviance) < tolerance
-        return stalled or after.goal > hopeless
+        return stalled or after.goal > hopeless or meter.spent
 
-    return levenberg_marquardt(point, tolerance, min(trials, FEWEST_TRIALS + WORK // point.fit.stepping.work), give_up)
+    meter = point.problem.meter
+    affordable = FEWEST_TRIALS + (0 if meter.spent else WORK // point.fit.stepping.work)
+    return levenberg_marquardt(point, tolerance, min(trials, affordable), give_up)

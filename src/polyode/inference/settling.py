@@ -38,7 +38,7 @@ def settle(point: Linearisation, rounds: int = ROUNDS) -> Linearisation:
         agreed = stepped is weighed and trial.fit.noise.resembles(noise, 1.5)
         agreed |= stepped is weighed is trial and trial.fit.noise.deterministic
         point = trial
-        if agreed:
+        if agreed or point.problem.meter.spent:
             break
     mixed = point.problem.model.differing and point.fit.noise.white and point.cost < np.inf
     return converged(point, 0.3) if mixed else descend(point)
@@ -51,7 +51,7 @@ def converged(point: Linearisation, tolerance: float = 3e-3) -> Linearisation:
         if trial.cost == np.inf or trial.remaining > 1:
             break
         before, point = point.result.deviance, trial
-        if abs(point.result.deviance - before) < tolerance:
+        if abs(point.result.deviance - before) < tolerance or point.problem.meter.spent:
             break
     return point
 

@@ -15,7 +15,7 @@ class Tuning:
     """None needs changing for a fit. They are here so that an experiment can sweep them, or switch a rule off."""
 
     # The prior on a model's terms.
-    effect: float = 0.01  # a term that belongs moves a state by about this share of its spread, or more
+    effect: float = 0.04  # a term that belongs typically moves a state by this share of its spread
     any_term_penalty: float = 6.0  # the data may be pure noise
     cubic_penalty: float = 6.0  # most known models are quadratic. It applies, like the next, if the degree is open
     higher_penalty: float = 4.0  # for the fourth degree, and again for the fifth

@@ -1,7 +1,9 @@
 """A fit's work is counted and not timed, so that its result does not depend on the machine or its load."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from math import inf
 
 
 class Stopped(Exception):
@@ -14,6 +16,19 @@ class Meter:
 
     work: float = 0.0
     stop: Callable[[], bool] | None = None
+    limit: float = inf  # past which iterations end early, with what they have
+
+    @property
+    def spent(self) -> bool:
+        return self.work > self.limit
+
+    @contextmanager
+    def allowing(self, work: float) -> Iterator[None]:
+        outer, self.limit = self.limit, min(self.limit, self.work + work)
+        try:
+            yield
+        finally:
+            self.limit = outer
 
     def count(self, operations: float, values: float) -> None:
         self.work += nominal_seconds(operations, values)

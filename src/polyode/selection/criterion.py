@@ -37,7 +37,7 @@ class Criterion:
             tuning.fewest_independent, tuning.fewest_per_term * max(len(fit.theta), len(noise.level)), 1
         )
         inflation = max(min(inflation, most), 1.0)
-        return cls(np.log(problem.count + 1) + np.log1p(signal_to_noise(problem, noise) ** 2), inflation)
+        return cls(np.log(problem.count + 1) + np.log1p((tuning.effect * precision(problem, noise)) ** 2), inflation)
 
     def score(self, problem: Problem, fit: Fit) -> float:
         return self.score_of(problem, fit.subset, fit.deviance)
@@ -121,9 +121,14 @@ def selection_of(problem: Problem, design: np.ndarray, target: np.ndarray, scori
     return Selection.of(*projected(design[:, ~held], target, design[:, held]), scoring)
 
 
+def precision(problem: Problem, noise: NoiseModel) -> float:
+    """How many times the noise a state's spread is, typically."""
+    return float(np.exp(np.log(problem.spread / noise.total)[problem.measured].mean()))
+
+
 def signal_to_noise(problem: Problem, noise: NoiseModel) -> float:
     """How many times the noise a real term's effect is, at the least."""
-    return problem.tuning.effect * float(np.exp(np.log(problem.spread / noise.total)[problem.measured].mean()))
+    return problem.tuning.visible * precision(problem, noise)
 
 
 def inflation_of(problem: Problem, reduction: Reduction) -> float:

@@ -173,7 +173,7 @@ class Neighbourhood:
                 continue
             refit = self.refit(subset, self.score)
             refits[subset] = self.criterion.score(problem, refit.result), refit
-            if refits[subset][0] < min(self.score, predicted + margin):
+            if refits[subset][0] < min(self.score, predicted + margin) or problem.meter.spent:
                 break
             if refits[subset][0] > max(self.score, predicted + problem.tuning.far) and self.point.fit.noise.white:
                 trusted = max(distance // 2, 2)

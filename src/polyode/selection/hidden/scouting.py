@@ -172,9 +172,9 @@ def _in_other_coordinates(start: Form, degree: int) -> list[Form]:
 def _searched(point: Linearisation, degree: int, rounds: float = np.inf) -> list[Form]:
     """The best model that a short search from this point meets, if there is any."""
     problem = point.problem
-    limit = problem.meter.work + SHARE * budget(problem)
     state = FitState(()) if point.cost == np.inf else FitState(()).moved_to(point, Task("first steps", degree))
-    while state.agenda and (not state.best or (problem.meter.work < limit and len(state.visited) < rounds)):
-        task = state.agenda[0]
-        state = STEPS[task.kind](problem, replace(state, agenda=state.agenda[1:]), task)
+    with problem.meter.allowing(SHARE * budget(problem) / (1 if rounds == np.inf else 5)):
+        while state.agenda and (not state.best or (not problem.meter.spent and len(state.visited) < rounds)):
+            task = state.agenda[0]
+            state = STEPS[task.kind](problem, replace(state, agenda=state.agenda[1:]), task)
     return [Form(problem, state.best.fit)] if state.best else []

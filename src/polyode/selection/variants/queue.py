@@ -42,7 +42,10 @@ def compare(problem: Problem, state: FitState, task: Task) -> FitState:
         own = replace(state, agenda=(), finished=(), waiting=(), kept=None, score=score_with_laws(problem, state))
         finished = without_repeats(problem, eligible(problem, [*finished, own]))
         if finished[0] is own:
-            waiting = (*(each for each in waiting if not isinstance(each, str)), *PROPOSERS)
+            # Once half the budget is gone, the proposers that have not had their turn go first.
+            late = spent > problem.tuning.variants * budget(problem.under(None)) / 2
+            waiting = tuple(each for each in waiting if late or not isinstance(each, str))
+            waiting += tuple(name for name in PROPOSERS if name not in waiting)
     leader, problem.meter.work = finished[0], 0.0
     problem = problem.under(leader.variant)
     while waiting and spent < problem.tuning.variants * budget(problem):
