@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.special import softmax
+from scipy.special import ndtr, ndtri, softmax
 
 from polyode.inference.gauss_newton import Linearisation
 from polyode.inference.noise_averaging import plausible_noises
@@ -18,6 +18,7 @@ from polyode.solvers.subsets.search import NEAR
 
 MOST_MEMBERS = 16  # of the mixture that a band is drawn from
 MOST_COLUMNS = 60  # beside the chosen model's, that its rivals may use
+WIDENINGS = np.geomspace(1, 100, 200)[:, None]  # the factors that an interval may be widened by
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Posterior:
     models: dict[Subset, float]  # each one's probability
     chosen: list[tuple[float, Gaussian]]  # the chosen model under each noise model, its own first
     members: list[tuple[float, Gaussian]]  # what a forecast averages over
+    widening: Float[np.ndarray, " parameter"] | float = 1.0  # of the chosen model's intervals, to take in its rivals
 
     def probabilities(self, problem: Problem) -> Float[np.ndarray, "state monomial"]:
         """That each term belongs."""
@@ -68,11 +70,33 @@ def posterior(point: Linearisation, best: Incumbent, whole: Gaussian | None = No
             weights[k, subset] += problem.tuning.unseen * share
     usable = [key for key in weights if set(key[1]) <= set(nears[key[0]].columns.tolist()) and weights[key] > 2e-3]
     usable = sorted(usable, key=lambda key: -weights[key])[: max(2, min(MOST_MEMBERS, 50_000 // (len(own) + 1) ** 2))]
+    gaussians = {(k, s): nears[k].gaussian(s, inflation) for k, s in {*usable, *((k, own) for k in range(len(nears)))}}
+    chosen = [(weight, gaussians[k, own]) for k, (weight, _) in enumerate(noises)]
     return Posterior(
         dict(models),
-        [(weight, near.gaussian(own, inflation)) for (weight, _), near in zip(noises, nears)],
-        [(weights[k, s], _unshrunk(nears[k].gaussian(s, inflation), own if s in larger else s)) for k, s in usable],
+        chosen,
+        [(weights[k, s], _unshrunk(gaussians[k, s], own if s in larger else s)) for k, s in usable],
+        _widening(chosen, [(joint[key], gaussians[key]) for key in usable if key in joint]),
     )
+
+
+def _widening(
+    chosen: list[tuple[float, Gaussian]], models: list[tuple[float, Gaussian]]
+) -> Float[np.ndarray, " parameter"]:
+    """The factors at which each interval holds 95% of its parameter's posterior, over the models that have it."""
+    own = chosen[0][1]
+    variance = sum(weight * (np.square(g.root).sum(axis=1) + (g.theta - own.theta) ** 2) for weight, g in chosen)
+    reach = ndtri(0.975) * np.sqrt(variance) * WIDENINGS
+    excess, constants = np.zeros_like(reach), np.ones(len(own.theta) - len(own.active), dtype=bool)
+    for weight, other in models:
+        if not np.array_equal(other.active, own.active):
+            mine, theirs = (np.r_[np.isin(a.active, b.active), constants] for a, b in ((own, other), (other, own)))
+            shift, std = other.theta[theirs] - own.theta[mine], np.linalg.norm(other.root[theirs], axis=1) + 1e-300
+            excess[:, mine] += weight * ndtr((np.array([shift, -shift])[:, None] - reach[:, mine]) / std).sum(axis=0)
+            excess[:, mine] -= weight * 0.05
+        else:
+            excess += weight * (2 * ndtr(ndtri(0.025) * WIDENINGS) - 0.05)
+    return WIDENINGS[np.minimum((excess > 1e-9).sum(axis=0), len(WIDENINGS) - 1), 0]
 
 
 def _unshrunk(gaussian: Gaussian, chosen: Subset) -> Gaussian:

@@ -61,9 +61,8 @@ def conclude(problem: Problem, state: FitState) -> Equations:
         point = Linearisation.at(problem, best.fit)
         found = posterior(point, best, _of_all_shards(problem, best, totals) if totals else None)
         chosen = [(weight, of_population(point, gaussian)) for weight, gaussian in found.chosen]
-        equations = with_shared_errors(
-            problem, _presented(problem, _averaged(problem, best.fit, chosen), best.fit, totals)
-        )
+        equations = _averaged(problem, best.fit, chosen, found.widening)
+        equations = with_shared_errors(problem, _presented(problem, equations, best.fit, totals))
         equations = with_runs(equations if totals else _scored(equations, point), point, found.chosen[0][1])
         mixture = over_variants(point, state, found)
         probability, explained = mixed_probabilities(mixture), explained_shares(problem, best).max()
@@ -151,14 +150,16 @@ def _covariance(problem: Problem, slopes: np.ndarray, gaussian: Gaussian) -> Flo
     )
 
 
-def _averaged(problem: Problem, fit: Fit, gaussians: list[tuple[float, Gaussian]]) -> Equations:
+def _averaged(
+    problem: Problem, fit: Fit, gaussians: list[tuple[float, Gaussian]], widening: np.ndarray | float = 1.0
+) -> Equations:
     """The fit's equations, with the second moments about them of a mixture for the same terms."""
     equations, own, terms = _bare(problem, fit), gaussians[0][1], problem.shown
     slopes, weights = _slopes(problem, fit, equations), [weight for weight, _ in gaussians]
-    moments = []
+    moments, wide = [], slopes * widening
     for _, gaussian in gaussians:
-        shift = np.r_[slopes @ (gaussian.theta - own.theta), (gaussian.last - own.last) * problem.shown.units.states]
-        moments.append(_covariance(problem, slopes, gaussian) + np.outer(shift, shift))
+        shift = np.r_[wide @ (gaussian.theta - own.theta), (gaussian.last - own.last) * problem.shown.units.states]
+        moments.append(_covariance(problem, wide, gaussian) + np.outer(shift, shift))
     covariance = np.average(moments, axis=0, weights=weights)
     values = np.abs(np.r_[list(equations.terms().values()), list(equations.constants.values())])
     moved = np.abs(slopes @ own.flat) / np.where(values > 0, values, 1)[:, None]
@@ -169,7 +170,7 @@ def _averaged(problem: Problem, fit: Fit, gaussians: list[tuple[float, Gaussian]
     reactions = {}
     if terms.unknowns.reactions:
         variances = [np.square(g.root).sum(axis=1) + (g.theta - own.theta) ** 2 for _, g in gaussians]
-        rates = np.c_[fit.theta, np.sqrt(np.average(variances, axis=0, weights=weights))][: len(fit.active)]
+        rates = np.c_[fit.theta, widening * np.sqrt(np.average(variances, axis=0, weights=weights))][: len(fit.active)]
         rates = (rates * terms.theta_unit[fit.active, None]).tolist()
         reactions = {terms.unknowns.reactions[c]: (k, std) for c, (k, std) in zip(fit.active, rates) if k}
     freedom = np.inf if problem.absolute else own.freedom

@@ -32,7 +32,7 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
     computed = signal_to_noise(problem, noise) > problem.tuning.computed and not problem.absolute
     best = replace(best, flaw=flaw)
     if noise.white:
-        if computed and flaw:
+        if computed and pattern.gain > 2 * problem.tuning.structure:  # a term must not be lost to a chance pattern
             point, best = _pruned(point.under(replace(noise, keep_white=True)), best)
     elif (plain := (flaw and _without_drift(point, best)) or without_memory(point)) and (computed or flaw):
         point, best = _pruned(plain, replace(best, memory=noise))
