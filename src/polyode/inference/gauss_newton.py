@@ -10,7 +10,7 @@ from torch import Tensor
 
 from polyode.inference.elimination import Continuity, Measurements, Reduction, eliminate
 from polyode.inference.error_models import censored
-from polyode.inference.noise import NoiseModel, Weights, misfit, weigh
+from polyode.inference.noise import START_PRECISION, NoiseModel, Weights, misfit, weigh
 from polyode.inference.problem import Problem
 from polyode.inference.samples import Samples
 from polyode.inference.stepping import Stepping, choose_stepping
@@ -104,6 +104,10 @@ class Linearisation:
     def under(self, noise: NoiseModel, probed: bool = False) -> "Linearisation":
         noise = noise if len(noise.between) else replace(noise, between=self.fit.noise.between)
         return replace(self, fit=replace(self.fit, noise=noise), weights=weigh(self.problem, noise), probed=probed)
+
+    def with_free_starts(self) -> "Linearisation":
+        """Without the prior that damps the steps of a start that nothing observes."""
+        return replace(self, weights=weigh(self.problem, self.fit.noise, start_precision=0.0))
 
     def restepped(self, strictness: float = 1.0) -> "Linearisation":
         """With solver steps that suit the noise; itself, if they already do."""
@@ -222,7 +226,22 @@ class Linearisation:
         return rest @ rest + self._prior(self.fit.theta + step)
 
     def deviance(self, cost: float) -> float:
-        return float(misfit(self.problem, self.weights, cost)) + self.weights.constant + self.reduction.logdet
+        return float(misfit(self.problem, self.weights, cost)) + self.normalisation
+
+    @cached_property
+    def normalisation(self) -> float:
+        """The part of the deviance that is no sum of squares.
+
+        A free start is integrated under a prior of unit width. The scale of a state whose equation is searched for is
+        arbitrary, so its prior is made as wide as the state ranges.
+        """
+        problem, total = self.problem, self.weights.constant + self.reduction.logdet
+        if not problem.entries:
+            return total
+        x = self.fit.x[:, list(problem.entries)].cpu().numpy()
+        starts = x[problem.samples.opens] - x.mean(axis=0)
+        widths = np.max([x.var(axis=0), np.mean(starts**2, axis=0), np.mean(x**2, axis=0) / START_PRECISION], axis=0)
+        return total + len(starts) * float(np.sum(1 + np.log(np.where(widths > 0, widths, 1.0))))
 
     @cached_property
     def goal(self) -> float:

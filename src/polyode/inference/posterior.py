@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from polyode.inference.elimination import normal_matrix
 from polyode.inference.gauss_newton import Fit, Linearisation
-from polyode.inference.noise import START_PRECISION, START_SHARE, NoiseModel, weigh
+from polyode.inference.noise import START_SHARE, NoiseModel, weigh
 from polyode.inference.problem import Problem
 from polyode.models.variables import start_times
 from polyode.solvers.block_tridiagonal import solve_block_tridiagonal
@@ -50,10 +50,8 @@ def covariance_root(
 def root_with_free_starts(point: Linearisation, variance: float) -> tuple[np.ndarray, np.ndarray]:
     """`covariance_root` where a hidden state's start is free: what only the start's prior holds is not identified."""
     fit = point.fit
-    firm, eased = (
-        replace(point, weights=weigh(point.problem, fit.noise, *prior)).reduction.triangle[:, :-1]
-        for prior in ((100 * START_SHARE, START_PRECISION), (START_SHARE, 0.0))
-    )
+    held = replace(point, weights=weigh(point.problem, fit.noise, 100 * START_SHARE))
+    firm, eased = (each.reduction.triangle[:, :-1] for each in (held, point.with_free_starts()))
     root, flat = covariance_root(firm, fit.theta, 1.0)
     _, kept, axes = np.linalg.svd(eased @ root, full_matrices=False)
     root, own = root @ axes.T, kept > BORROWED

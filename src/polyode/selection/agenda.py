@@ -1,6 +1,7 @@
 """Which starts a search makes, in what order, which it can spare, and how much work it may do."""
 
 from dataclasses import replace
+from math import inf
 
 from polyode.inference.estimation import follows
 from polyode.inference.gauss_newton import Fit
@@ -8,7 +9,7 @@ from polyode.inference.noise import FLOOR
 from polyode.inference.problem import Problem
 from polyode.inference.work import nominal_seconds
 from polyode.selection.criterion import signal_to_noise
-from polyode.selection.state import STARTS, Incumbent, Task
+from polyode.selection.state import CLOSING, STARTS, FitState, Incumbent, Task
 
 LAST_START = 5  # above this degree, a search is only widened
 
@@ -51,6 +52,14 @@ def budget(problem: Problem) -> float:
     columns = min(len(problem.terms.monomial), problem.tuning.working_set) + len(problem.model.constants)
     values, states = len(problem.samples.t) * len(problem.model.states), len(problem.model.states)
     return problem.tuning.budget * (1 + 3 * nominal_seconds(0, values * columns * (40 + states + columns / 5)))
+
+
+def allowance(problem: Problem, state: FitState, task: Task) -> float:
+    """The work for one task. A fit that is behind the best may converge slowly, and is not waited for."""
+    best, tuning = state.best or (state.finished[0].best if state.finished else None), problem.tuning
+    behind = best and task.fit and task.fit.deviance > best.fit.deviance + tuning.margin
+    share = tuning.trailing if behind else 1.0 if state.finished and task.priority < CLOSING else inf
+    return share * budget(problem) if problem.terms.searched else inf
 
 
 def worth_starting(problem: Problem, best: Incumbent, start: Task) -> bool:

@@ -14,7 +14,7 @@ from torch.nn.utils import parameters_to_vector
 
 from polyode.inference.problem import Problem
 from polyode.inference.work import Stopped
-from polyode.selection.agenda import first_tasks
+from polyode.selection.agenda import allowance, first_tasks
 from polyode.selection.state import FitState, Task
 from polyode.selection.tasks import search
 from polyode.selection.tasks.constants import fit_constants, from_guess, screen, without_slip
@@ -68,7 +68,9 @@ def advance(problem: Problem, state: FitState, stop: Callable[[], bool] | None =
         with computing():
             while state.agenda:
                 task, rest = state.agenda[0], replace(state, agenda=state.agenda[1:], steps=state.steps + 1)
-                state = TASKS[task.kind](problem.under(state.variant), rest, task)
+                own = problem.under(state.variant)
+                with problem.meter.allowing(allowance(own, state, task)):
+                    state = TASKS[task.kind](own, rest, task)
                 if state is not rest:
                     break
     except Stopped:

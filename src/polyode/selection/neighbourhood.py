@@ -79,7 +79,7 @@ class Neighbourhood:
 
         def deviance(squares: np.ndarray) -> np.ndarray | float:
             squares = np.where(squares < blur, np.minimum(squares, own), squares) if blur > own else squares
-            return misfit(problem, weights, squares) + (weights.constant + self.point.reduction.logdet)
+            return misfit(problem, weights, squares) + self.point.normalisation
 
         scoring = self.criterion.scoring(problem, self.columns, deviance)
         return selection_of(problem, self.design, self.target, replace(scoring, budget=self.budget))

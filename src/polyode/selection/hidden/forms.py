@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from polyode.inference.gauss_newton import Fit
-from polyode.inference.noise import START_PRECISION
 from polyode.inference.problem import Problem
 from polyode.selection.criterion import evidence_score
 from polyode.selection.hidden.sketch import Sketch
@@ -33,22 +32,14 @@ class Form:
 
     @cached_property
     def penalty(self) -> float:
-        """What the inferred states cost besides their free terms: their being there, their entries, and their starts.
-
-        The deviance integrates a free start under a prior of unit width. An inferred state's scale is arbitrary, so
-        its prior is made as wide as the state ranges.
-        """
-        problem, sketch, tuning = self.problem, self.sketch, self.problem.tuning
-        peers, starts = problem.terms.peers, sketch.x[problem.samples.opens]
+        """What the inferred states cost besides their free terms and their starts: their being there, and entries."""
+        sketch, tuning, peers = self.sketch, self.problem.tuning, self.problem.terms.peers
         penalty = tuning.conserved_penalty * self.is_conserved
         for state, (equation, monomial) in zip(sketch.inferred, sketch.entries):
             degree = min(sum(monomial), len(peers) - 1)
             penalty += tuning.hidden_penalty + 2 * np.log(state * peers[degree - 1]) + degree - 1
             if any(m == monomial and i != equation for i, m in sketch.terms):  # a monomial is paid for once
                 penalty -= 2 * np.log(peers[degree]) + degree
-            x = sketch.x[:, state]
-            size = max(x.var(), np.mean((starts[:, state] - x.mean()) ** 2), np.mean(x**2) / START_PRECISION, 1e-300)
-            penalty += len(starts) * (1 + np.log(size))
         return float(penalty)
 
     @property

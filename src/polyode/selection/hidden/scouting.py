@@ -70,6 +70,8 @@ class Scout:
             if self._is_explained or any(form.score > rival for form in self.found[:1]):
                 break
         for best in self.found[:1]:
+            if not any(form.sketch.entries == best.sketch.entries for form in self.simple):
+                self.simple.extend(self._pruned(flows, [best.problem], limit))
             self._keep(form for point in self._reentered(best) for form in _searched(point, degree))
         leaders = {form.sketch.entries: form for form in reversed(self.found)}
         for form in sorted(leaders.values(), key=BY_SCORE)[:REFINED]:

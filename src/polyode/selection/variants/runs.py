@@ -28,6 +28,16 @@ RATIOS = 10.0 ** np.arange(-1, 7)  # of the variance between runs to that with w
 
 
 def varying_terms(problem: Problem, state: FitState) -> list[FitState]:
+    """A hidden state's further terms may be mimicking a difference between runs, so its shortest model goes first."""
+    states = [state]
+    if problem.variant.inferred and "runs" not in problem.variant.kinds:
+        same = [each for each in state.finished if each.variant and each.variant.kinds == problem.variant.kinds]
+        states.insert(0, min(state, *same, state, key=lambda each: len(each.leader.theta) if each.leader else np.inf))
+    unique = {id(each): each for each in states}.values()
+    return [begun for each in unique for begun in _varied(problem.under(each.variant), each)]
+
+
+def _varied(problem: Problem, state: FitState) -> list[FitState]:
     """Of the model's terms and the simple ones that it lacks, those whose variation would explain most."""
     assert state.best is not None
     fit, request = state.best.fit, problem.variant.request
@@ -38,6 +48,7 @@ def varying_terms(problem: Problem, state: FitState) -> list[FitState]:
         return []
     point = Linearisation.at(problem, fit)
     point = point if fit.noise.white else descend(white_estimate(point)[0], 3, 3.0)
+    point = point.with_free_starts()
     columns = np.union1d(fit.active, problem.terms.up_to(2, plain=True)[: int(problem.tuning.dense_columns)])
     # A term that the model lacks must also pay for its mean.
     price = state.best.criterion.per_term * ~np.isin(columns, fit.active) + 2 * np.log(len(columns))
@@ -79,7 +90,9 @@ def _begun(near: Neighbourhood, candidates: Subset) -> FitState:
     prior, taken = request.prior, (*names_in(model), *model.outputs, *model.constants)
     for candidate, name in zip(candidates, (name for k in count(1) if (name := f"k{k}") not in taken)):
         guess = float(theta[np.searchsorted(active, candidate)] * problem.terms.theta_unit[candidate])
-        prior, places[name] = _with_varying(prior, problem.shown, candidate, name, guess)
+        # A coefficient that the runs agree on needing keeps its sign, and so differs by factors, as rates do.
+        sign = np.sign(guess) if candidate in near.point.fit.active else problem.terms.unknowns.signs[candidate]
+        prior, places[name] = _with_varying(prior, problem.shown, candidate, name, guess, sign)
     naming = criterion.penalty(problem, np.array(candidates)) - criterion.per_term * len(candidates)
     variant = problem.variant.changed(
         "runs",
@@ -89,13 +102,16 @@ def _begun(near: Neighbourhood, candidates: Subset) -> FitState:
         request=replace(request, prior=prior),
     )
     point, degree = _carried(near.point, active, theta, problem.under(variant)), max(problem.terms.degree(active), 2)
-    agenda = Task("noise", degree), Task("dense start", 2, priority=STARTS), Task("widen", degree + 1, priority=STARTS)
+    first, top = Task("noise", degree, fit=point.result), degree + 1
+    agenda = first, Task("dense start", 2, priority=STARTS), Task("widen", top, priority=STARTS)
     return FitState(agenda[bool(point.cost == np.inf) :], point.result, variant=variant)
 
 
-def _with_varying(prior: Prior, terms: ScaledTerms, candidate: int, name: str, guess: float) -> tuple[Prior, str]:
+def _with_varying(
+    prior: Prior, terms: ScaledTerms, candidate: int, name: str, guess: float, sign: float
+) -> tuple[Prior, str]:
     """The prior with this candidate written into its equation, and the words for that place."""
-    model, monomial, sign = terms.model, int(terms.monomial[candidate]), terms.unknowns.signs[candidate]
+    model, monomial = terms.model, int(terms.monomial[candidate])
     state = model.states[int(np.abs(terms.direction[candidate]).argmax())]
     added = unparse(sympy.Symbol(name) * model.monomial(monomial))
     own = (state[:-1], 2) if state.endswith("'") and model.rate_of else (state, 1)
