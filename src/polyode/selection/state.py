@@ -52,6 +52,10 @@ class Incumbent:
     def flawed(self) -> bool:
         return bool(self.flaw or self.memory)
 
+    @property
+    def is_white(self) -> bool:
+        return self.fit.noise.white and not self.flawed
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -100,6 +104,11 @@ class FitState:
         point.reduction  # noqa: B018
         problem.meter.work = work
         return point
+
+    @property
+    def inferred(self) -> int:
+        """The number of states that its variant adds."""
+        return len(self.variant.inferred) if self.variant else 0
 
     @property
     def done(self) -> bool:

@@ -131,10 +131,25 @@ def _worth_fitting(scout: Scout, score: float) -> list[Form]:
 
 
 def eligible(problem: Problem, states: list[FitState]) -> list[FitState]:
-    """Where the user gives the number of hidden states, a variant with fewer gives way whatever its evidence."""
+    """Where the user gives the number of hidden states, a variant with fewer gives way whatever its evidence.
+
+    Along a few precise runs, a further state can mimic any law, and ever more closely. So once a model keeps close to
+    the data, one with more states must leave white noise.
+    """
     states = [state for state in states if _has_dynamics(problem.under(state.variant), state)]
-    counts = [len(state.variant.inferred) if state.variant else 0 for state in states]
-    return [state for state, own in zip(states, counts) if own == max(counts) or problem.method.hidden == "auto"]
+    counts = [state.inferred for state in states]
+    if problem.method.hidden != "auto":
+        return [state for state, own in zip(states, counts) if own == max(counts)]
+    enough = min((own for state, own in zip(states, counts) if _keeps_close(problem, state)), default=MOST_HIDDEN)
+    return [state for state, own in zip(states, counts) if own <= enough or (state.best and state.best.is_white)]
+
+
+def _keeps_close(problem: Problem, state: FitState) -> bool:
+    """Whether one solution stays within a slight miss of the data, even if the misses of all its steps add up."""
+    assert state.best is not None
+    problem, noise = problem.under(state.variant), state.best.fit.noise
+    miss = (noise.total / problem.spread)[problem.measured].max()
+    return bool(miss * (1 if noise.deterministic else problem.samples.longest) < problem.tuning.slight)
 
 
 def _has_dynamics(problem: Problem, state: FitState) -> bool:
@@ -174,7 +189,7 @@ def _leaves_room(problem: Problem, best: Incumbent) -> bool:
     """Whether a model with another state could be likelier than this one."""
     fit, tuning = best.fit, problem.tuning
     miss = (fit.noise.total / problem.spread)[problem.measured].max()
-    if not fit.noise.white or best.flawed:
+    if not best.is_white:
         if miss > tuning.visible or not fit.noise.deterministic:
             return True
     elif problem.samples.longest < tuning.short and not is_faint(problem, fit):

@@ -27,6 +27,20 @@ PROPOSALS = 3  # from each leader, that are fitted in full
 
 
 def with_laws(problem: Problem, state: FitState) -> list[FitState]:
+    """In the best model of the measured states alone, unless a hidden state has explained the data."""
+    assert state.best is not None
+    if state.inferred and (state.best.is_white or problem.method.hidden != "auto"):
+        return []
+    everyone = (state, *state.finished)
+    plain = next(each for each in everyone if not each.inferred)
+    return _proposed(problem.under(plain.variant), replace(plain, finished=everyone))
+
+
+def with_laws_and_states(problem: Problem, state: FitState) -> list[FitState]:
+    return _proposed(problem, state) if state.inferred else []
+
+
+def _proposed(problem: Problem, state: FitState) -> list[FitState]:
     best, numbers = state.best, _allowed(problem)
     assert best is not None
     # A series of degree four or five may follow a law as closely as a solver does, and so may a law in a longer form.

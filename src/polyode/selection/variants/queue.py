@@ -11,7 +11,7 @@ from polyode.selection.state import CLOSING, FitState, Task
 from polyode.selection.variants.errors import log_errors
 from polyode.selection.variants.hidden import eligible, hidden_states, missing_states
 from polyode.selection.variants.inputs import other_joins
-from polyode.selection.variants.laws import with_laws
+from polyode.selection.variants.laws import with_laws, with_laws_and_states
 from polyode.selection.variants.runs import varying_terms
 
 # Each is given the leading variant's problem and its finished state. It returns the states that begin other variants,
@@ -21,9 +21,11 @@ PROPOSERS: dict[str, Callable[[Problem, FitState], Sequence[FitState]]] = {
     "missing": missing_states,
     "runs": varying_terms,
     "laws": with_laws,
+    "laws and states": with_laws_and_states,
     "errors": log_errors,
     "hidden": hidden_states,
 }
+Waiting = tuple[FitState | str, ...]
 CLOSE = tuple(Task(kind, priority=CLOSING) for kind in ("weigh", "finish", "compare"))
 
 
@@ -41,11 +43,8 @@ def compare(problem: Problem, state: FitState, task: Task) -> FitState:
     if state.best:
         own = replace(state, agenda=(), finished=(), waiting=(), kept=None, score=score_with_laws(problem, state))
         finished = without_repeats(problem, eligible(problem, [*finished, own]))
-        if finished[0] is own:
-            # Once half the budget is gone, the proposers that have not had their turn go first.
-            late = spent > problem.tuning.variants * budget(problem.under(None)) / 2
-            waiting = tuple(each for each in waiting if late or not isinstance(each, str))
-            waiting += tuple(name for name in PROPOSERS if name not in waiting)
+        late = spent > problem.tuning.variants * budget(problem.under(None)) / 2
+        waiting = _reordered(waiting, finished, own, late)
     leader, problem.meter.work = finished[0], 0.0
     problem = problem.under(leader.variant)
     while waiting and spent < problem.tuning.variants * budget(problem):
@@ -56,6 +55,16 @@ def compare(problem: Problem, state: FitState, task: Task) -> FitState:
         waiting = (*PROPOSERS[first](problem, replace(leader, finished=finished[1:])), *rest)
         spent, problem.meter.work = spent + problem.meter.work, 0.0
     return replace(leader, agenda=_over_shards(problem), finished=finished[1:], steps=state.steps, spent=spent)
+
+
+def _reordered(waiting: Waiting, finished: Sequence[FitState], own: FitState, late: bool) -> Waiting:
+    """With the proposers that a variant's finish calls for. If it is `late`, those that are still unasked go first."""
+    due = set(PROPOSERS) - {"laws"} if finished[0] is own else set()
+    if next((each for each in finished if not each.inferred), None) is own:
+        due.add("laws")
+    unasked = [each for each in waiting if isinstance(each, str)]
+    first = [each for each in waiting if late or not isinstance(each, str)]
+    return (*first, *(name for name in PROPOSERS if name in {*due, *unasked} and not (late and name in unasked)))
 
 
 def _over_shards(problem: Problem) -> tuple[Task, ...]:
