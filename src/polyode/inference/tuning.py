@@ -41,6 +41,7 @@ class Tuning:
     budget: float = 4.0  # of work, about in seconds for a small table. It grows with the table
     variants: float = 6.0  # times that budget, for all the variants together
     trailing: float = 0.1  # of that budget, for one step of a search that is behind the best model
+    widest: float = 10  # measured states, beside which a hidden one is sought unasked
     first_degree: float = 3  # of the first starts
     reach: float = 2  # degrees searched above the highest in use, since odd or even powers may be missing
     trusted: float = 60.0  # samples' worth of trust in the regression that starts a search: its errors are correlated

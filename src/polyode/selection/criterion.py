@@ -62,13 +62,11 @@ class Criterion:
         """
         terms, unknowns, exponents = problem.terms, problem.terms.unknowns, problem.model.exponents
         tuning = problem.tuning
-        monomials, first = np.unique(terms.monomial[columns], return_index=True)
-        order = unknowns.degree[columns[first]]
-        groups = [terms.monomial[columns, None] == monomials, *(np.isin(columns, g) for g in unknowns.required)]
-        by_group = np.r_[
-            2 * np.log(terms.peers[order]) + order + _offset_penalty(problem, exponents[monomials]),
-            np.full(len(unknowns.required), -REQUIRED),
-        ]
+        monomials, first, own, users = np.unique(terms.monomial[columns], True, True, True)
+        order, shared = unknowns.degree[columns[first]], users > 1
+        naming = 2 * np.log(terms.peers[order]) + order + _offset_penalty(problem, exponents[monomials])
+        groups = [own[:, None] == np.flatnonzero(shared), *(np.isin(columns, g) for g in unknowns.required)]
+        by_group = np.r_[naming[shared], np.full(len(unknowns.required), -REQUIRED)]
         steps = {0: tuning.any_term_penalty}
         if unknowns.open_degree:
             steps |= {3: tuning.cubic_penalty, 4: tuning.higher_penalty, 5: tuning.higher_penalty}
@@ -77,7 +75,7 @@ class Criterion:
         for users in terms.users_of_constants.values():  # a constant inside a feature is one more parameter
             groups.append(users[columns])
             by_group = np.r_[by_group, self.per_term]
-        by_column = self.per_term + 2 * np.log(terms.sharers[terms.monomial[columns]])
+        by_column = self.per_term + 2 * np.log(terms.sharers[terms.monomial[columns]]) + (naming * ~shared)[own]
         by_column += 2 * np.log(max(terms.peers[:3].sum() / tuning.small_library, 1))
         if unknowns.reactions:  # of reactions that fit alike, the one that moves fewer molecules
             by_column += 0.1 * np.abs(np.abs(unknowns.direction[columns]).sum(axis=1) - 2)

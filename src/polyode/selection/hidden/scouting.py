@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from operator import attrgetter
 from typing import TypeVar
 
@@ -32,6 +33,7 @@ Entries = tuple[Place, ...]
 Item = TypeVar("Item")
 
 ROWS = 1200  # of the excerpt that is scouted
+MOST_ENTRIES = 24  # in one round
 KEPT = 4  # starts whose search goes on
 REFINED = 2  # and entries whose coordinates are searched
 SHARE = 0.1  # of the budget, for one short search
@@ -59,7 +61,7 @@ class Scout:
         """
         limit, degree = self.free.meter.work + work, int(self.free.tuning.first_degree)
         for entries in rounds:
-            problems = list(self._problems(entries))
+            problems = list(islice(self._problems(entries), MOST_ENTRIES))
             points = (point for problem in self._within(problems, limit - 0.6 * work) for point in regressions(problem))
             self._go_on([form for point in points for form in _searched(point, 2, rounds=2)], limit)
             if not self._is_explained or self.found[0].problem.terms.degree(self.found[0].fit.active) < 2:

@@ -90,7 +90,7 @@ def _with_more_states(problem: Problem, state: FitState) -> list[FitState]:
         pair for pair in everyone if len(pair[0].variant.inferred) == have and not OVERLAID & {*pair[0].variant.kinds}
     ]
     (_, leader), (plain, best) = everyone[0], (bare or everyone)[0]
-    long = len(leader.fit.theta) + len(problem.model.differing) > LONG * len(plain.model.states)
+    long = len(leader.fit.theta) > LONG * len(plain.model.states)
     if wanted == "auto" and not (_leaves_room(problem, leader) or (long and _leaves_room(plain, best))):
         return []
     # A form that was fitted to an excerpt has no score that compares with the leader's.
@@ -180,9 +180,9 @@ def _obstacle(root: Problem) -> str:
 
 
 def _is_open(root: Problem) -> bool:
-    """Whether the user left the kind of model open."""
-    request = root.variant.request
-    return request.degree == "auto" and not (request.structure or _obstacle(root))
+    """Whether the user left the kind of model open. Among many states, there are too many entries to try."""
+    request, narrow = root.variant.request, root.model.measured <= root.tuning.widest
+    return request.degree == "auto" and narrow and not (request.structure or _obstacle(root))
 
 
 def _leaves_room(problem: Problem, best: Incumbent) -> bool:

@@ -1,7 +1,7 @@
 """Variants in which a term's coefficient differs from run to run."""
 
 from dataclasses import replace
-from itertools import count
+from itertools import compress, count, islice
 
 import numpy as np
 import sympy
@@ -53,25 +53,34 @@ def _varied(problem: Problem, state: FitState) -> list[FitState]:
     # A term that the model lacks must also pay for its mean.
     price = state.best.criterion.per_term * ~np.isin(columns, fit.active) + 2 * np.log(len(columns))
     near = Neighbourhood(point, columns, point.reduced(columns), state.best.criterion)
-    gains = _gains(near) - price - np.log(len(problem.data))
+    alone, together = _gains(near)
+    gains, pace = alone - price - np.log(len(problem.data)), together - np.log(len(problem.data))
+    pace = pace if 1 < len(fit.active) <= MOST_AT_ONCE and not problem.model.differing else -np.inf
+    if (most := max(gains.max(), pace)) <= 0:
+        return []
     # The gains are those about this model. With the variation, another may be best, so the runners-up are tried too.
-    best = [j for j in np.argsort(-gains)[:TRIED] if gains[j] > gains.max() / 2 - 2 * problem.tuning.margin]
-    choices: list[Subset] = [(int(columns[j]),) for j in best]
-    # Runs that differ in their pace or their size do so in several coefficients at once.
+    least = most / 2 - 2 * problem.tuning.margin
+    choices: list[Subset] = [(int(columns[j]),) for j in np.argsort(-gains)[:TRIED] if gains[j] > least]
+    # Runs that differ in their size do so in several coefficients at once.
     held = [int(column) for column in fit.active if gains[np.searchsorted(columns, column)] > 0]
     choices += [tuple(held)] * (1 < len(held) <= MOST_AT_ONCE)
-    return [_begun(near, choice) for choice in choices if gains.max() > 0]
+    paced = [_begun(near, fit.subset, paced=True)] if pace > least else []
+    return paced + [_begun(near, choice) for choice in choices]
 
 
-def _gains(near: Neighbourhood) -> Float[np.ndarray, " column"]:
-    """In deviance, if each candidate's coefficient were drawn for each run: a linear mixed model about the fit."""
+def _gains(near: Neighbourhood) -> tuple[Float[np.ndarray, " column"], float]:
+    """In deviance, if each candidate's coefficient were drawn for each run: a linear mixed model about the fit.
+
+    And the same for the runs' pace, which is one factor of all the model's terms.
+    """
     point, problem, columns, reduction = near.point, near.point.problem, near.columns, near.reduction
     if not np.isfinite(reduction.logdet):
-        return np.zeros(len(columns))
+        return np.zeros(len(columns)), 0.0
     samples, last = problem.samples, reduction.triangle.shape[1] - 1
-    sums = np.zeros((len(problem.data), 2, len(columns)))
+    sums = np.zeros((len(problem.data), 2, len(columns) + 1))
+    present = samples.tensor(near.spread_out(point.fit.active, point.fit.theta)[: len(columns), None])
     for part, runs in ((reduction.measurements, samples.rows.trajectory), (reduction.continuity, samples.trajectory)):
-        design = part[:, :, : len(columns)]
+        design = torch.cat([part[:, :, : len(columns)], part[:, :, : len(columns)] @ present], dim=2)
         products = torch.stack([design.square().sum(1), (design * part[:, :, last : last + 1]).sum(1)], dim=1)
         np.add.at(sums, runs, products.cpu().numpy())
     information, pull = sums.swapaxes(0, 1)
@@ -79,26 +88,43 @@ def _gains(near: Neighbourhood) -> Float[np.ndarray, " column"]:
     explained = (pull**2 * variance / (1 + variance * information)).sum(axis=1)
     squares = point.predicted() + point.weights.quiet
     gain = explained if problem.absolute else -problem.count * np.log((1 - explained / squares).clip(1e-12))
-    return (gain - np.log1p(variance * information).sum(axis=1)).max(axis=0)
+    gains = (gain - np.log1p(variance * information).sum(axis=1)).max(axis=0)
+    return gains[:-1], float(gains[-1])
 
 
-def _begun(near: Neighbourhood, candidates: Subset) -> FitState:
-    """The search with these candidates as known terms, whose coefficients are varying constants."""
-    problem, criterion = near.point.problem, near.criterion
+def _begun(near: Neighbourhood, candidates: Subset, paced: bool = False) -> FitState:
+    """The search with these candidates as known terms, whose coefficients are varying constants.
+
+    If `paced`, the first constant is a factor of all the terms, and it alone varies.
+    """
+    problem, criterion, terms = near.point.problem, near.criterion, near.point.problem.shown
     active, theta = near.solved(tuple(sorted({*near.point.fit.subset, *candidates})))
-    model, request, places = problem.shown.model, problem.variant.request, {}
+    model, request, chosen = terms.model, problem.variant.request, np.array(candidates)
     prior, taken = request.prior, (*names_in(model), *model.outputs, *model.constants)
-    for candidate, name in zip(candidates, (name for k in count(1) if (name := f"k{k}") not in taken)):
-        guess = float(theta[np.searchsorted(active, candidate)] * problem.terms.theta_unit[candidate])
-        # A coefficient that the runs agree on needing keeps its sign, and so differs by factors, as rates do.
-        sign = np.sign(guess) if candidate in near.point.fit.active else problem.terms.unknowns.signs[candidate]
-        prior, places[name] = _with_varying(prior, problem.shown, candidate, name, guess, sign)
-    naming = criterion.penalty(problem, np.array(candidates)) - criterion.per_term * len(candidates)
+    names = list(islice((name for k in count(1) if (name := f"k{k}") not in taken), len(chosen)))
+    guesses = theta[np.searchsorted(active, chosen)] * problem.terms.theta_unit[chosen]
+    # A coefficient that the runs agree on needing keeps its sign, and so differs by factors, as rates do.
+    signs = np.where(np.isin(chosen, near.point.fit.active), np.sign(guesses), terms.unknowns.signs[chosen])
+    coefficients, varying = [sympy.Symbol(name) for name in names], names[:1] if paced else names
+    if paced:
+        guesses[1:], signs[1:], coefficients[1:] = guesses[1:] / guesses[0], 0, [coefficients[0] * k for k in coefficients[1:]]
+    for candidate, coefficient in zip(candidates, coefficients):
+        prior = _with_term(prior, terms, candidate, coefficient)
+    prior = replace(
+        prior,
+        guesses={**prior.guesses, **dict(zip(names, guesses.tolist()))},
+        varying=(*prior.varying, *varying),
+        positive=(*prior.positive, *compress(names, signs > 0)),
+        negative=(*prior.negative, *compress(names, signs < 0)),
+    )
+    places = [_in_words(terms, candidate) for candidate in candidates]
+    owned = [f"{name}, the coefficient of {place}" for name, place in zip(varying, places)]
+    naming = criterion.penalty(problem, chosen) - criterion.per_term * len(candidates)
     variant = problem.variant.changed(
         "runs",
-        f"the model in which the runs differ in {' and '.join(places.values())}",
+        f"the model in which the runs differ in {'their pace' if paced else ' and '.join(places)}",
         naming - problem.tuning.any_term_penalty + 2 * float(np.log(len(active) + 1)),  # and that it is these that vary
-        f"The runs differ: each has its own {', and '.join(map(', the coefficient of '.join, places.items()))}.",
+        f"The runs differ: each has its own {', and '.join(owned)}{', and the other terms keep in proportion' * paced}.",
         request=replace(request, prior=prior),
     )
     point, degree = _carried(near.point, active, theta, problem.under(variant)), max(problem.terms.degree(active), 2)
@@ -107,27 +133,25 @@ def _begun(near: Neighbourhood, candidates: Subset) -> FitState:
     return FitState(agenda[bool(point.cost == np.inf) :], point.result, variant=variant)
 
 
-def _with_varying(
-    prior: Prior, terms: ScaledTerms, candidate: int, name: str, guess: float, sign: float
-) -> tuple[Prior, str]:
-    """The prior with this candidate written into its equation, and the words for that place."""
-    model, monomial = terms.model, int(terms.monomial[candidate])
-    state = model.states[int(np.abs(terms.direction[candidate]).argmax())]
-    added = unparse(sympy.Symbol(name) * model.monomial(monomial))
+def _with_term(prior: Prior, terms: ScaledTerms, candidate: int, coefficient: sympy.Expr) -> Prior:
+    """With this candidate written into its equation."""
+    model, state = terms.model, _state_of(terms, candidate)
+    added = unparse(coefficient * model.monomial(int(terms.monomial[candidate])))
     own = (state[:-1], 2) if state.endswith("'") and model.rate_of else (state, 1)
     lefts = [derivative((split(text, "=", model.outputs) or ("",))[0], model.outputs) for text in prior.equations]
     equations = [f"{text} + {added}" if left == own else text for text, left in zip(prior.equations, lefts)]
     equations += [unparse(sympy.Symbol(own[0])) + "'" * own[1] + f" = {added} + ?"] * (own not in lefts)
-    prior = replace(
-        prior,
-        equations=equations,
-        guesses={**prior.guesses, name: guess},
-        varying=(*prior.varying, name),
-        positive=(*prior.positive, *[name] * bool(sign > 0)),
-        negative=(*prior.negative, *[name] * bool(sign < 0)),
-    )
-    term = PLAIN.monomial(model.variables, model.exponents[monomial].tolist()) or "the constant term"
-    return prior, f"{term} in {model.transition.left_side(PLAIN, state, model.time)}"
+    return replace(prior, equations=equations)
+
+
+def _in_words(terms: ScaledTerms, candidate: int) -> str:
+    model = terms.model
+    term = PLAIN.monomial(model.variables, model.exponents[terms.monomial[candidate]].tolist()) or "the constant term"
+    return f"{term} in {model.transition.left_side(PLAIN, _state_of(terms, candidate), model.time)}"
+
+
+def _state_of(terms: ScaledTerms, candidate: int) -> str:
+    return terms.model.states[int(np.abs(terms.direction[candidate]).argmax())]
 
 
 def _carried(point: Linearisation, active: Columns, theta: Theta, new: Problem) -> Linearisation:

@@ -96,7 +96,7 @@ def backward_order(selection: Selection) -> tuple[list[int], np.ndarray]:
     """The columns, last the one whose loss costs least and so on; and the score of the first 0, 1, 2, … of them."""
     scoring, columns = selection.scoring, selection.design.shape[1]
     # Among columns that can stand in for each other, a ridge that grows with the penalty lets the dear ones go first.
-    dearness = scoring.groups @ np.maximum(scoring.by_group, 0)
+    dearness = scoring.by_column + scoring.groups @ np.maximum(scoring.by_group, 0)
     ridge = 1e-9 * np.exp(np.minimum(dearness - dearness.min(), 16) / 2)[:, None] * np.eye(columns, columns + 1)
     triangle = triangular(np.vstack([np.column_stack([selection.design, selection.target]), ridge]))
     freed, along = np.linalg.inv(triangle[:columns, :columns]), triangle[:columns, -1]
