@@ -20,7 +20,7 @@ OFF = {
     **dict.fromkeys(["fewest_independent", "fewest_per_term", "fadings", "memory_prior", "reach", "dense_columns"], 0),
     **dict.fromkeys(["margin", "catch_up", "few", "artefact", "slight", "explained", "short", "sure"], 0),
     **dict.fromkeys(["small_library", "offset", "white", "spike", "astray", "faint", "trusted", "long"], inf),
-    **dict.fromkeys(["confirmations", "precise", "computed", "possible", "structure"], inf),
+    **dict.fromkeys(["confirmations", "precise", "computed", "possible", "structure", "trailing"], inf),
 }
 
 

@@ -61,10 +61,9 @@ def study(subjects: int, seed: int) -> list[np.ndarray]:
     return list(conc + 0.4 * rng.standard_normal(conc.shape))
 
 
-def fit_study(runs: list[np.ndarray], device: str = "cpu") -> PolyODE:
-    return PolyODE(prior=ABSORPTION, noise="additive", device=device).fit(
-        [x[:, None] for x in runs], [HOURS] * len(runs), feature_names=["conc"]
-    )
+def fit_study(runs: list[np.ndarray]) -> PolyODE:
+    model = PolyODE(prior=ABSORPTION, noise="additive")
+    return model.fit([x[:, None] for x in runs], [HOURS] * len(runs), feature_names=["conc"])
 
 
 def studies(count: int) -> None:

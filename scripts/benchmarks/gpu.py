@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import timing
 from benchmarks.adam import adam
-from benchmarks.calibration import fit_study, study
+from benchmarks.awkward_loads import all_together, subjects
 from benchmarks.digits import CASES
 from benchmarks.scale import lorenz
 from benchmarks.timing import duration, heading, row, timed, times
@@ -33,11 +33,11 @@ def gpu(device: str = "cuda", size: int = 10**6) -> None:
     print()
     adam(((size, 1),), device)
     print()
-    fit_study(study(10, 0), device)  # so that Numba's compilation is not timed
-    subjects = study(max(size // 1000, 10), 0)
+    all_together(subjects(10), device)  # so that Numba's compilation is not timed
+    runs = subjects(max(size // 1000, 10))
     fits = {
         f"{size:,} samples of Lorenz": lorenz(size).fit,
-        f"{len(subjects):,} subjects": lambda place: timed(partial(fit_study, subjects, place)),
+        f"{len(runs):,} subjects": lambda place: timed(partial(all_together, runs, place)),
         "many starts: a given model with no guesses": _from_many_starts,
     }
     heading("fit", "CPU", device, "speed-up", "difference", f"under {AGREEMENT:g}")

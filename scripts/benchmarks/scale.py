@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -27,12 +27,14 @@ class Load:
     name: str
     system: System
     trajectories: int = 1  # equal cuts of the system's one
+    degree: int | str = 2
+    measured: slice = field(default_factory=lambda: slice(None))  # the states that the fit is given
 
     def fit(self, device: str = "cpu") -> tuple[float, PolyODE]:
         data = self.system.sample()
-        x, t = (np.split(whole, self.trajectories) for (whole,) in (data.values, data.times))
+        x, t = (np.split(whole, self.trajectories) for whole in (data.values[0][:, self.measured], data.times[0]))
         load_libraries(device)
-        return timed(lambda: PolyODE(2, device=device).fit(x, t))
+        return timed(lambda: PolyODE(self.degree, device=device).fit(x, t))
 
 
 def lorenz_96(states: int, t_end: float, samples: int) -> Load:
@@ -50,10 +52,19 @@ def lorenz(samples: int, trajectories: int = 1) -> Load:
     return Load("Lorenz", system, trajectories)
 
 
+def beyond_polynomials(samples: int) -> list[Load]:
+    """Oscillators, for a fit with no options: one has a law, and of the other only x is measured."""
+    sampling = {"t_end": 0.1 * (samples - 1), "points": samples, "noise": 0.02, "tolerance": TOLERANCE}
+    saturating = System(["x' = x - 0.2*x^2 - 2*x*y/(1 + x)", "y' = x*y/(1 + x) - 0.5*y"], [[1, 1]], **sampling)
+    cycle = System(["x' = y", "y' = y - x - x^2*y"], [[2, 0]], **sampling)
+    return [Load("a law", saturating, degree="auto"), Load("a hidden state", cycle, 1, "auto", slice(1))]
+
+
 def scale(loads: Sequence[Load] = ()) -> None:
-    heading("system", "samples", "trajectories", "time", "peak memory", "exact terms")
+    heading("system", "samples", "trajectories", "time", "peak memory", "terms found", "true terms")
     long = (lorenz(samples, cuts) for samples in (10**5, 10**6) for cuts in (1, samples // 100))
-    for load in loads or (lorenz_96(10, 20, 1001), lorenz_96(40, 100, 5001), *long):
+    beyond = (load for pair in zip(*map(beyond_polynomials, (10**4, 10**5))) for load in pair)
+    for load in loads or (lorenz_96(10, 20, 1001), lorenz_96(40, 100, 5001), *long, *beyond):
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             cells = process.submit(_measure, load).result()
         row(load.name, f"{load.system.points:,}", f"{load.trajectories:,}", *cells)

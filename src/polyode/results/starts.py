@@ -102,9 +102,18 @@ def follow(
     restarts = np.diff(knots(record.signal).searchsorted(record.times[[0, -1]])).item()
     evaluations = 50_000 + 2000 * len(record.times) // record.autocorrelation_time + RESTART * restarts
     bound = np.inf if model.hidden or getattr(model, "doses", None) else RUNAWAY * size  # these have their own sizes
-    effort = Effort(network.scoring_tolerance if network else 1e-10, evaluations, min(bound, Effort.bound), together)
+    effort = Effort(_tolerance(model, record), evaluations, min(bound, Effort.bound), together)
     states = solve_with_doses(field, model, x0, record.times, record.signal, effort)[0]
     return with_observations(model, states, record.times, record.signal)
+
+
+def _tolerance(model: Any, record: Record) -> float:
+    """A solver's error matters only beside the noise, though a long run may magnify it."""
+    if not isinstance(model, Model):
+        return model.scoring_tolerance
+    noise = getattr(model, "noise", None)
+    share = 0.0 if noise is None or not len(noise.level) else (noise.level / record.spread).min()
+    return float(np.clip(1e-6 * share, 1e-10, 1e-7))
 
 
 def from_best_start(

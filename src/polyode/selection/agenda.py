@@ -56,8 +56,8 @@ def budget(problem: Problem) -> float:
 
 def allowance(problem: Problem, state: FitState, task: Task) -> float:
     """The work for one task. A fit that is behind the best may converge slowly, and is not waited for."""
-    best, tuning = state.best or (state.finished[0].best if state.finished else None), problem.tuning
-    behind = best and task.fit and task.fit.deviance > best.fit.deviance + tuning.margin
+    tuning = problem.tuning
+    behind = state.best and task.fit and task.fit.deviance > state.best.fit.deviance + tuning.margin
     share = tuning.trailing if behind else 1.0 if state.finished and task.priority < CLOSING else inf
     return share * budget(problem) if problem.terms.searched else inf
 

@@ -195,7 +195,7 @@ def _other_variant(problem: Problem, state: FitState) -> str:
     for other in [
         each for each in state.finished if problem.under(each.variant).variant.request != problem.variant.request
     ][:1]:
-        if (odds := np.exp((state.score - other.score) / 2)) > 1 / problem.tuning.sure - 1:
+        if 1 / (1 + (odds := np.exp((state.score - other.score) / 2))) < problem.tuning.sure:
             label = problem.under(other.variant).variant.label
             return f"{label[0].upper()}{label[1:]} fits nearly as well, with odds of {odds:.2f}. The ladder shows it."
     return ""

@@ -111,6 +111,11 @@ class FitState:
         return len(self.variant.inferred) if self.variant else 0
 
     @property
+    def is_enlarged(self) -> bool:
+        """Whether its variant adds states, or constants that differ between runs. Either may be mimicking a law."""
+        return self.variant is not None and bool({"hidden", "runs"} & set(self.variant.kinds))
+
+    @property
     def done(self) -> bool:
         return not self.agenda
 

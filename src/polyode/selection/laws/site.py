@@ -6,7 +6,7 @@ solver's adjoint, and then the elimination of the states.
 
 from collections import Counter
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 import sympy
@@ -188,9 +188,14 @@ class Columns:
             terms = [t for t in terms if not t.uses or t.variables in used or t.uses[0].law.of_difference]
         fixed = dict.fromkeys([*terms, *(term for term in own.terms if not self._block(term))])
         self.fixed = {term: number for number, term in enumerate(fixed)}
-        profiles = [site.profile(term, own.inner)[None] for term in fixed]
-        profiles += [site.arguments[k].cardinal * site.z[list(factor)].prod(axis=0) for k, factor in self.blocks]
-        design, self.target = site.regression(site.jacobian(equation, np.concatenate([site.z[:0], *profiles])), free)
+        # A block at a time: a profile is far longer than its column, with a value for each stage of each substep.
+        chunks = (list(fixed)[first : first + NODES] for first in range(0, len(fixed), NODES))
+        profiles = chain(
+            (np.array([site.profile(term, own.inner) for term in chunk]) for chunk in chunks),
+            (site.arguments[k].cardinal * site.z[list(factor)].prod(axis=0) for k, factor in self.blocks),
+        )
+        jacobian = torch.cat([site.point.path.none, *(site.jacobian(equation, each) for each in profiles)], dim=2)
+        design, self.target = site.regression(jacobian, free)
         self.plain: Float[np.ndarray, "term row"] = np.ascontiguousarray(design.T[: len(fixed)])
         self.smooth = np.ascontiguousarray(design.T[len(fixed) :]).reshape(-1, NODES, len(design))
 

@@ -71,6 +71,7 @@ def _pruned(point: Linearisation, best: Incumbent) -> tuple[Linearisation, Incum
     inflation = max(inflation_of(problem, point.reduction), redundancy(problem, fit, best.fit)) if best.memory else 1.0
     criterion, ranked, tried = Criterion.of(problem, fit, inflation), best.ranked, {fit.subset}
     highest = fit.deviance + problem.count * np.log(max(problem.tuning.artefact, 1) ** 2)
+    worst = np.maximum(2 * fit.noise.total, problem.tuning.faint * problem.spread)  # no state is to be given up
     while problem.terms.searched:
         room = 0.0 if problem.absolute else signal_to_noise(problem, point.fit.noise) - 1
         floor = min(point.result.deviance + problem.count * np.log(room), highest) if room > 0 else -np.inf
@@ -80,7 +81,7 @@ def _pruned(point: Linearisation, best: Incumbent) -> tuple[Linearisation, Incum
         refits = near.refit_rivals(ranked := near.ranked(), tried := tried | {point.fit.subset})
         ranked = near.corrected(ranked, refits)
         score, winner = near.winner(refits)
-        if score >= near.score:
+        if score >= near.score or (winner.fit.noise.total > worst)[problem.measured].any():
             break
         point, best = winner, replace(best, aliased=())
     return point, replace(best, fit=point.result, criterion=criterion, ranked=ranked)

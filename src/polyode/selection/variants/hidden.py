@@ -69,7 +69,8 @@ def _at_second_order(base: Variant, root: Problem, penalty: float = 0.0) -> Vari
 
 def hidden_states(problem: Problem, state: FitState) -> list[FitState]:
     """Unless `missing_states` has made the same search."""
-    searched = _is_lost(problem, state) and not (problem.data.inputs and state.finished)
+    put_off = problem.data.inputs and any(problem.under(other.variant).model.rate_of for other in state.finished)
+    searched = _is_lost(problem, state) and not put_off
     return [] if searched else _with_more_states(problem, state)
 
 
@@ -77,7 +78,8 @@ def _is_lost(problem: Problem, state: FitState) -> bool:
     assert state.best is not None
     fit = state.best.fit
     moved = problem.terms.coefficients(fit.active, fit.theta)[: problem.model.measured].any(axis=1)
-    return not (moved.all() and follows(problem, fit.noise))
+    pruned = state.best.memory is not None  # it had terms, and followed the data, before its flaw was allowed for
+    return not ((moved.all() or pruned) and follows(problem, fit.noise))
 
 
 def _with_more_states(problem: Problem, state: FitState) -> list[FitState]:
@@ -90,8 +92,9 @@ def _with_more_states(problem: Problem, state: FitState) -> list[FitState]:
         pair for pair in everyone if len(pair[0].variant.inferred) == have and not OVERLAID & {*pair[0].variant.kinds}
     ]
     (_, leader), (plain, best) = everyone[0], (bare or everyone)[0]
-    long = len(leader.fit.theta) > LONG * len(plain.model.states)
-    if wanted == "auto" and not (_leaves_room(problem, leader) or (long and _leaves_room(plain, best))):
+    supple = len(plain.model.states) == 1 or bool(problem.model.differing)
+    mimics = supple and len(leader.fit.theta) > LONG * len(plain.model.states)
+    if wanted == "auto" and not (_leaves_room(problem, leader) or (mimics and _leaves_room(plain, best))):
         return []
     # A form that was fitted to an excerpt has no score that compares with the leader's.
     whole = wanted == "auto" and excerpt(problem.samples.rows, ROWS) is problem.samples.rows

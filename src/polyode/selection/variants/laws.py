@@ -27,17 +27,17 @@ PROPOSALS = 3  # from each leader, that are fitted in full
 
 
 def with_laws(problem: Problem, state: FitState) -> list[FitState]:
-    """In the best model of the measured states alone, unless a hidden state has explained the data."""
+    """In the best model that is not enlarged, unless a hidden state has explained the data."""
     assert state.best is not None
     if state.inferred and (state.best.is_white or problem.method.hidden != "auto"):
         return []
     everyone = (state, *state.finished)
-    plain = next(each for each in everyone if not each.inferred)
+    plain = next(each for each in everyone if not each.is_enlarged)
     return _proposed(problem.under(plain.variant), replace(plain, finished=everyone))
 
 
-def with_laws_and_states(problem: Problem, state: FitState) -> list[FitState]:
-    return _proposed(problem, state) if state.inferred else []
+def enlarged_with_laws(problem: Problem, state: FitState) -> list[FitState]:
+    return _proposed(problem, state) if state.is_enlarged else []
 
 
 def _proposed(problem: Problem, state: FitState) -> list[FitState]:
@@ -45,7 +45,8 @@ def _proposed(problem: Problem, state: FitState) -> list[FitState]:
     assert best is not None
     # A series of degree four or five may follow a law as closely as a solver does, and so may a law in a longer form.
     plain = problem.terms.degree(best.fit.active) < 4 and not problem.variant.laws
-    if not numbers or (plain and is_exact(problem, best.fit)):
+    unfinished = state.cut_short and problem.model.measured > problem.tuning.widest  # its monomials are yet to be found
+    if not numbers or unfinished or (plain and is_exact(problem, best.fit)):
         return []
     tried = [problem.variant, *(other.variant for other in state.finished if other.variant)]
     found: list[FitState] = []

@@ -11,7 +11,7 @@ from polyode.selection.state import CLOSING, FitState, Task
 from polyode.selection.variants.errors import log_errors
 from polyode.selection.variants.hidden import eligible, hidden_states, missing_states
 from polyode.selection.variants.inputs import other_joins
-from polyode.selection.variants.laws import with_laws, with_laws_and_states
+from polyode.selection.variants.laws import enlarged_with_laws, with_laws
 from polyode.selection.variants.runs import varying_terms
 
 # Each is given the leading variant's problem and its finished state. It returns the states that begin other variants,
@@ -21,7 +21,7 @@ PROPOSERS: dict[str, Callable[[Problem, FitState], Sequence[FitState]]] = {
     "missing": missing_states,
     "runs": varying_terms,
     "laws": with_laws,
-    "laws and states": with_laws_and_states,
+    "enlarged laws": enlarged_with_laws,
     "errors": log_errors,
     "hidden": hidden_states,
 }
@@ -45,6 +45,9 @@ def compare(problem: Problem, state: FitState, task: Task) -> FitState:
         finished = without_repeats(problem, eligible(problem, [*finished, own]))
         late = spent > problem.tuning.variants * budget(problem.under(None)) / 2
         waiting = _reordered(waiting, finished, own, late)
+        if finished[0] is own and state.best.is_white:  # what is left to explain could not pay for much more
+            most = problem.variant.penalty + 3 * problem.tuning.margin
+            waiting = tuple(w for w in waiting if isinstance(w, str) or problem.under(w.variant).variant.penalty < most)
     leader, problem.meter.work = finished[0], 0.0
     problem = problem.under(leader.variant)
     while waiting and spent < problem.tuning.variants * budget(problem):
@@ -60,7 +63,7 @@ def compare(problem: Problem, state: FitState, task: Task) -> FitState:
 def _reordered(waiting: Waiting, finished: Sequence[FitState], own: FitState, late: bool) -> Waiting:
     """With the proposers that a variant's finish calls for. If it is `late`, those that are still unasked go first."""
     due = set(PROPOSERS) - {"laws"} if finished[0] is own else set()
-    if next((each for each in finished if not each.inferred), None) is own:
+    if next((each for each in finished if not each.is_enlarged), None) is own:
         due.add("laws")
     unasked = [each for each in waiting if isinstance(each, str)]
     first = [each for each in waiting if late or not isinstance(each, str)]

@@ -1,5 +1,6 @@
 """Variants in which a term's coefficient differs from run to run."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress, count, islice
 
@@ -8,6 +9,7 @@ import sympy
 import torch
 from jaxtyping import Float
 
+from polyode.errors import InputError
 from polyode.inference.estimation import first_noise, white_estimate
 from polyode.inference.gauss_newton import Linearisation, descend
 from polyode.inference.problem import Problem
@@ -30,11 +32,14 @@ RATIOS = 10.0 ** np.arange(-1, 7)  # of the variance between runs to that with w
 def varying_terms(problem: Problem, state: FitState) -> list[FitState]:
     """A hidden state's further terms may be mimicking a difference between runs, so its shortest model goes first."""
     states = [state]
-    if problem.variant.inferred and "runs" not in problem.variant.kinds:
-        same = [each for each in state.finished if each.variant and each.variant.kinds == problem.variant.kinds]
-        states.insert(0, min(state, *same, state, key=lambda each: len(each.leader.theta) if each.leader else np.inf))
-    unique = {id(each): each for each in states}.values()
-    return [begun for each in unique for begun in _varied(problem.under(each.variant), each)]
+    if state.inferred and "runs" not in problem.variant.kinds:
+        same = [
+            state,
+            *(each for each in state.finished if each.variant and each.variant.kinds == problem.variant.kinds),
+        ]
+        shortest = min(same, key=lambda each: len(each.best.fit.theta) if each.best else np.inf)
+        states = [state] if shortest is state else [shortest, state]
+    return [begun for each in states for begun in _varied(problem.under(each.variant), each)]
 
 
 def _varied(problem: Problem, state: FitState) -> list[FitState]:
@@ -64,8 +69,11 @@ def _varied(problem: Problem, state: FitState) -> list[FitState]:
     # Runs that differ in their size do so in several coefficients at once.
     held = [int(column) for column in fit.active if gains[np.searchsorted(columns, column)] > 0]
     choices += [tuple(held)] * (1 < len(held) <= MOST_AT_ONCE)
-    paced = [_begun(near, fit.subset, paced=True)] if pace > least else []
-    return paced + [_begun(near, choice) for choice in choices]
+    found = []
+    for choice, paced in [(fit.subset, True)] * bool(pace > least) + [(choice, False) for choice in choices]:
+        with suppress(InputError):  # it would leave no term to search for
+            found.append(_begun(near, choice, paced))
+    return found
 
 
 def _gains(near: Neighbourhood) -> tuple[Float[np.ndarray, " column"], float]:
@@ -92,7 +100,7 @@ def _gains(near: Neighbourhood) -> tuple[Float[np.ndarray, " column"], float]:
     return gains[:-1], float(gains[-1])
 
 
-def _begun(near: Neighbourhood, candidates: Subset, paced: bool = False) -> FitState:
+def _begun(near: Neighbourhood, candidates: Subset, paced: bool) -> FitState:
     """The search with these candidates as known terms, whose coefficients are varying constants.
 
     If `paced`, the first constant is a factor of all the terms, and it alone varies.
@@ -107,7 +115,11 @@ def _begun(near: Neighbourhood, candidates: Subset, paced: bool = False) -> FitS
     signs = np.where(np.isin(chosen, near.point.fit.active), np.sign(guesses), terms.unknowns.signs[chosen])
     coefficients, varying = [sympy.Symbol(name) for name in names], names[:1] if paced else names
     if paced:
-        guesses[1:], signs[1:], coefficients[1:] = guesses[1:] / guesses[0], 0, [coefficients[0] * k for k in coefficients[1:]]
+        guesses[1:], signs[1:], coefficients[1:] = (
+            guesses[1:] / guesses[0],
+            0,
+            [coefficients[0] * k for k in coefficients[1:]],
+        )
     for candidate, coefficient in zip(candidates, coefficients):
         prior = _with_term(prior, terms, candidate, coefficient)
     prior = replace(
@@ -124,12 +136,11 @@ def _begun(near: Neighbourhood, candidates: Subset, paced: bool = False) -> FitS
         "runs",
         f"the model in which the runs differ in {'their pace' if paced else ' and '.join(places)}",
         naming - problem.tuning.any_term_penalty + 2 * float(np.log(len(active) + 1)),  # and that it is these that vary
-        f"The runs differ: each has its own {', and '.join(owned)}{', and the other terms keep in proportion' * paced}.",
+        f"The runs differ: each has its own {', and '.join(owned)}{', with the rest in proportion' * paced}.",
         request=replace(request, prior=prior),
     )
     point, degree = _carried(near.point, active, theta, problem.under(variant)), max(problem.terms.degree(active), 2)
-    first, top = Task("noise", degree, fit=point.result), degree + 1
-    agenda = first, Task("dense start", 2, priority=STARTS), Task("widen", top, priority=STARTS)
+    agenda = Task("noise", degree), Task("dense start", 2, priority=STARTS), Task("widen", degree + 1, priority=STARTS)
     return FitState(agenda[bool(point.cost == np.inf) :], point.result, variant=variant)
 
 
