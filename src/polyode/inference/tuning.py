@@ -25,7 +25,7 @@ class Tuning:
     fewest_independent: float = 20.0  # however alike the residuals are, they count as this many independent ones
     fewest_per_term: float = 4.0  # and as this many for each term
     hidden_penalty: float = 6.0  # for each state that was not measured, besides its terms and its starts
-    conserved_penalty: float = 30.0  # if it only says that runs differ in a constant, as real ones always do a little
+    idle_penalty: float = 30.0  # if it only says that runs differ, as real ones do, or its terms are not identified
 
     # The noise.
     white: float = 1.7  # standard errors of autocorrelation, beyond which noise with memory is tried

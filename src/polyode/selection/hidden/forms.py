@@ -34,7 +34,7 @@ class Form:
     def penalty(self) -> float:
         """What the inferred states cost besides their free terms and their starts: their being there, and entries."""
         sketch, tuning, peers = self.sketch, self.problem.tuning, self.problem.terms.peers
-        penalty = tuning.conserved_penalty * self.is_conserved
+        penalty = tuning.idle_penalty * self.is_conserved
         for state, (equation, monomial) in zip(sketch.inferred, sketch.entries):
             degree = min(sum(monomial), len(peers) - 1)
             penalty += tuning.hidden_penalty + 2 * np.log(state * peers[degree - 1]) + degree - 1

@@ -13,6 +13,7 @@ import numpy as np
 from polyode.errors import InputError
 from polyode.inference.estimation import follows
 from polyode.inference.method import MOST_HIDDEN
+from polyode.inference.posterior import root_with_free_starts
 from polyode.inference.problem import Problem
 from polyode.inference.shards import excerpt
 from polyode.inference.variant import Variant
@@ -161,6 +162,14 @@ def _has_dynamics(problem: Problem, state: FitState) -> bool:
     model, fit = problem.shown.model, state.best.fit
     table = problem.terms.coefficients(fit.active, fit.theta)
     return all(table[model.states.index(name)].any() for name in problem.variant.inferred)
+
+
+def unidentified_penalty(problem: Problem, state: FitState) -> float:
+    """An inferred state whose terms the data cannot identify is mostly a free constant in each run."""
+    if not (state.best and state.inferred) or problem.model.rate_of:
+        return 0.0
+    flat = root_with_free_starts(state.linearised(problem, state.best.fit), 1.0)[1]
+    return problem.tuning.idle_penalty if flat.size else 0.0
 
 
 def check_hidden(problem: Problem) -> None:

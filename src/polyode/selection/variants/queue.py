@@ -9,7 +9,7 @@ from polyode.selection.criterion import evidence_score
 from polyode.selection.laws.weighing import score_with_laws, without_repeats
 from polyode.selection.state import CLOSING, FitState, Task
 from polyode.selection.variants.errors import log_errors
-from polyode.selection.variants.hidden import eligible, hidden_states, missing_states
+from polyode.selection.variants.hidden import eligible, hidden_states, missing_states, unidentified_penalty
 from polyode.selection.variants.inputs import other_joins
 from polyode.selection.variants.laws import enlarged_with_laws, with_laws
 from polyode.selection.variants.runs import varying_terms
@@ -33,7 +33,8 @@ def weigh(problem: Problem, state: FitState, task: Task) -> FitState:
     """Comes before a flawed model is pruned, so that every variant is judged by its best description of the data."""
     # Where the noise is to be white, process noise is left only by a variant whose solutions could not follow the data.
     if state.best is not None and not (state.finished and problem.memoryless and not state.best.fit.noise.white):
-        return replace(state, score=evidence_score(problem, state.best.fit) + problem.variant.penalty)
+        penalty = problem.variant.penalty + unidentified_penalty(problem, state)
+        return replace(state, score=evidence_score(problem, state.best.fit) + penalty)
     return replace(state, agenda=CLOSE[-1:], best=None) if state.finished else state
 
 
