@@ -17,8 +17,8 @@ from polyode.inference.tuning import Tuning
 # The value at which a rule no longer acts. The other fields of `Tuning` are sizes, or are of models not tried here.
 OFF = {
     **dict.fromkeys(["effect", "any_term_penalty", "cubic_penalty", "higher_penalty", "most_growth", "least_level"], 0),
-    **dict.fromkeys(["fewest_independent", "fewest_per_term", "fadings", "memory_prior", "reach", "dense_columns"], 0),
-    **dict.fromkeys(["margin", "catch_up", "few", "artefact", "slight", "explained", "short", "sure"], 0),
+    **dict.fromkeys(["fewest_per_term", "fadings", "memory_prior", "reach", "dense_columns"], 0),
+    **dict.fromkeys(["margin", "catch_up", "artefact", "slight", "explained", "short", "sure"], 0),
     **dict.fromkeys(["small_library", "offset", "white", "spike", "astray", "faint", "trusted", "long"], inf),
     **dict.fromkeys(["confirmations", "precise", "computed", "possible", "structure", "trailing"], inf),
 }

@@ -29,7 +29,7 @@ def measured(case: Case, noise: float, seed: int = 0) -> np.ndarray:
 
 
 def fitted(case: Case, noise: float, seed: int = 0) -> PolyODE:
-    return PolyODE(hidden=0).fit(measured(case, noise, seed), case.t, feature_names=case.system.names)
+    return PolyODE().fit(measured(case, noise, seed), case.t, feature_names=case.system.names)
 
 
 def generalises(case: Case, model: PolyODE) -> bool:

@@ -72,7 +72,7 @@ def _has_form(offer: sympy.Expr, true: sympy.Expr, points: dict[str, np.ndarray]
 
 
 def _polyode(runs: list[np.ndarray], t: np.ndarray, names: list[str]) -> Fronts:
-    return [[side] for side in PolyODE(hidden=0).fit(runs, [t] * len(runs), feature_names=names).sympy().values()]
+    return [[side] for side in PolyODE().fit(runs, [t] * len(runs), feature_names=names).sympy().values()]
 
 
 def _operon(runs: list[np.ndarray], t: np.ndarray, names: list[str]) -> Fronts:

@@ -22,8 +22,7 @@ class Tuning:
     law_penalty: float = 6.0  # for each law that is no polynomial, beside its rarity among laws
     small_library: float = 10.0  # monomials up to degree 2. With more variables an equation is no longer
     offset: float = 5.0  # a variable whose mean is this many times its spread is on a scale with an arbitrary zero
-    fewest_independent: float = 20.0  # however alike the residuals are, they count as this many independent ones
-    fewest_per_term: float = 4.0  # and as this many for each term
+    fewest_per_term: float = 4.0  # however alike the residuals are, they count as this many for each term
     hidden_penalty: float = 6.0  # for each state that was not measured, besides its terms and its starts
     idle_penalty: float = 30.0  # if it only says that runs differ, as real ones do, or its terms are not identified
 
@@ -53,7 +52,6 @@ class Tuning:
     far: float = 60.0  # a score this much worse than the best is not made up by a better noise model alone
     catch_up: float = 0.1  # a search that is far behind must expect to make up this share of its lag in one round
     confirmations: float = 2  # further starts that must lead to the same model before the rest are spared
-    few: float = 60  # among fewer measurements a wrong model also leaves white residuals, so no start is spared
     precise: float = 3e3  # a short model with this signal-to-noise ratio leaves only a solver's error
     computed: float = 100.0  # data with this signal-to-noise ratio may come from a solver, and hold its artefacts
     artefact: float = 30.0  # times such data's error, under which a term's effect may be an artefact

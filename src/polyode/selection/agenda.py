@@ -70,7 +70,7 @@ def worth_starting(problem: Problem, best: Incumbent, start: Task) -> bool:
     confirmed = best.confirmations >= tuning.confirmations
     if start.interpolating and not is_faint(problem, fit):
         return True  # whatever the other starts agree on: they all took the same variation for noise
-    if not (is_white(fit) and follows(problem, fit.noise)) or problem.count < tuning.few:
+    if not (is_white(fit) and follows(problem, fit.noise)):
         # Sparse starts can agree on one mistake, so a small dense one is always made.
         spared = start.kind != "dense start" or degree >= tuning.first_degree
         return not (spared and confirmed and is_faint(problem, fit)) and degree <= reach(problem, fit)
