@@ -61,7 +61,7 @@ def beyond_polynomials(samples: int) -> list[Load]:
 
 
 def scale(loads: Sequence[Load] = ()) -> None:
-    heading("system", "samples", "trajectories", "time", "peak memory", "terms found", "true terms")
+    heading("system", "samples", "trajectories", "time", "peak memory", "terms", "exact")
     long = (lorenz(samples, cuts) for samples in (10**5, 10**6) for cuts in (1, samples // 100))
     beyond = (load for pair in zip(*map(beyond_polynomials, (10**4, 10**5))) for load in pair)
     for load in loads or (lorenz_96(10, 20, 1001), lorenz_96(40, 100, 5001), *long, *beyond):
@@ -70,9 +70,9 @@ def scale(loads: Sequence[Load] = ()) -> None:
         row(load.name, f"{load.system.points:,}", f"{load.trajectories:,}", *cells)
 
 
-def _measure(load: Load) -> tuple[str, str, str]:
+def _measure(load: Load) -> tuple[str, str, int, str]:
     seconds, model = load.fit()
     # getrusage would count the peak of the process that started this one.
     kibibytes = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-    exact = found(model).keys() == load.system.terms().keys()
-    return duration(seconds), f"{kibibytes * 1024 / 1e9:.2f} GB", "yes" if exact else "no"
+    exact = "" if load.degree == "auto" else "yes" if found(model).keys() == load.system.terms().keys() else "no"
+    return duration(seconds), f"{kibibytes * 1024 / 1e9:.2f} GB", np.count_nonzero(model.coefficients()), exact
