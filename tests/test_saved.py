@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from commands import run
+from commands import refusal, run
 
 from polyode import load
 
@@ -58,3 +58,10 @@ def test_a_finished_network_trains_on(name, tmp_path, monkeypatch):
     job = f"{EXPECTED[name]['arguments']} ckpt_path={SAVED / name}"
     assert run(job, "same")["loss"] == pytest.approx(before, rel=1e-9)
     assert run(f"{job} trainer.max_epochs=70")["loss"] < 0.99 * before
+
+
+def test_a_network_does_not_train_on_with_other_data(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert "settings for data" in refusal(
+        capsys, f"{EXPECTED['pinet']['arguments']} ckpt_path={SAVED / 'pinet'} data.noise=0.1"
+    )

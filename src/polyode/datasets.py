@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from polyode.data.systems import System
 from polyode.data.trajectories import Trajectories
 from polyode.errors import InputError
@@ -44,10 +46,16 @@ class Dataset:
             return replace(self, train=kept, held_out=held_out, reading=[*self.reading, note])
         return self
 
-    def digest(self) -> str:
-        """Tells these training data from any others."""
+    def digest(self) -> str | tuple[float, ...]:
+        """Tells these training data from any others.
+
+        A simulation's last digits depend on the processor. So its digest is some sums, which must only nearly agree.
+        """
+        arrays = (*self.train.times, *self.train.values, *(signal.values for signal in self.train.inputs))
+        if self.system:
+            return tuple(float(np.linalg.norm(array.ravel() * np.arange(1, array.size + 1))) for array in arrays)
         digest = hashlib.sha256()
-        for array in (*self.train.times, *self.train.values, *(signal.values for signal in self.train.inputs)):
+        for array in arrays:
             digest.update(array.tobytes())
         return digest.hexdigest()
 

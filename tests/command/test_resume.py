@@ -10,6 +10,7 @@ from commands import MLP, SMALL, refusal, run
 from polyode import load
 from polyode.command.launch import launch
 from polyode.command.supervision import Supervisor
+from polyode.data.systems import System
 
 MINIBATCHES = f"{MLP} optimizer.batch_size=10 trainer.max_epochs=30"
 PRUNED = f"{SMALL} optimizer=adam model.degree=2 trainer.max_epochs=10"
@@ -49,6 +50,13 @@ def test_a_signal_is_honoured_within_a_task(monkeypatch):
     monkeypatch.setattr(Supervisor, "on_train_batch_start", lambda *arguments: signal.raise_signal(signal.SIGTERM))
     assert launch([*shlex.split(SMALL), "hydra.run.dir=stopped"]) == 143
     assert torch.load("stopped/last.ckpt", weights_only=True)["steps"] == 0
+
+
+def test_a_job_resumes_where_its_simulated_data_round_differently(monkeypatch):
+    run(f"{MLP} trainer.max_epochs=2")
+    solve = System.solve
+    monkeypatch.setattr(System, "solve", lambda *arguments: solve(*arguments) * (1 + 1e-13))
+    assert run(f"{MLP} trainer.max_epochs=5 ckpt_path=run")["steps"] == 5
 
 
 def test_only_the_same_job_resumes(capsys):

@@ -5,7 +5,7 @@ This is where the settings become the arguments of `build_model` and of `Method`
 
 import json
 from dataclasses import asdict, dataclass
-from math import comb
+from math import comb, isclose
 from typing import Any
 
 from polyode.command import datasets
@@ -93,17 +93,28 @@ class Plan:
             kept[name]["own"] = json.dumps(getattr(self.settings, name).own, sort_keys=True, default=str)
         return kept | {"data": self.dataset.digest()}
 
-    def check_resumes(self, saved: dict[str, Any] | None) -> None:
-        """`saved` is a checkpoint's `identity`. A key that only one of the two versions has is not compared."""
+    def check_resumes(self, checkpoint: dict[str, Any]) -> None:
+        """Compares its `identity` with this job's. A key that only one of the two versions has is not compared."""
 
         def differ(old: Any, new: Any) -> bool:
+            if isinstance(old, tuple) and isinstance(new, tuple):  # the digest of a simulation
+                return len(old) != len(new) or not all(map(isclose, old, new))
             both = isinstance(old, dict) and isinstance(new, dict)
             return any(old[key] != new[key] for key in old.keys() & new.keys()) if both else old != new
 
-        if saved is None:
+        if (saved := checkpoint.get("settings")) is None:
             raise InputError("This checkpoint was not written by the command. To start from it, use weights_from.")
+        if "descent" in checkpoint and self.dataset.system:
+            saved = saved | {"data": self.dataset.digest() if self._has_scales_of(checkpoint["model"]) else None}
         if changed := [name for name, value in self.identity().items() if differ(saved.get(name, value), value)]:
             raise InputError(
                 f"The checkpoint was made with different settings for {', '.join(changed)}. Repeat the first "
                 "run's arguments, which its config.yaml shows, and add ckpt_path."
             )
+
+    def _has_scales_of(self, model: Any) -> bool:
+        """Stands in for 0.1.0's digest, which holds only on its own processor. A search begins again, so needs none."""
+        if not isinstance(model, dict):
+            return True
+        old, new = model["units"][0], self.dataset.units(self.model).states
+        return len(old) == len(new) and all(map(isclose, old, new))

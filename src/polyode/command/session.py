@@ -50,7 +50,7 @@ class Session:
         self.notes: dict[str, Any] = {"settings": plan.identity(), "parameters": plan.parameters()}
         self.resumed = None if self.settings.ckpt_path is None else checkpoints.read(self.settings.ckpt_path)
         if self.resumed is not None:
-            plan.check_resumes(self.resumed.get("settings"))
+            plan.check_resumes(self.resumed)
         self.loggers: list[Logger] = []
         self.counts: dict[str, Any] = {"steps": 0, "training_seconds": 0.0}
 

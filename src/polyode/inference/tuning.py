@@ -52,6 +52,7 @@ class Tuning:
     far: float = 60.0  # a score this much worse than the best is not made up by a better noise model alone
     catch_up: float = 0.1  # a search that is far behind must expect to make up this share of its lag in one round
     confirmations: float = 2  # further starts that must lead to the same model before the rest are spared
+    few: float = 60  # among fewer values, a given model's wrong constants or a wild value may pass for noise
     precise: float = 3e3  # a short model with this signal-to-noise ratio leaves only a solver's error
     computed: float = 100.0  # data with this signal-to-noise ratio may come from a solver, and hold its artefacts
     artefact: float = 30.0  # times such data's error, under which a term's effect may be an artefact

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -177,6 +178,12 @@ class Neighbourhood:
                 break
             if refits[subset][0] > max(self.score, predicted + problem.tuning.far) and self.point.fit.noise.white:
                 trusted = max(distance // 2, 2)
+        if problem.model.differing and own and self.winner(refits)[0] >= self.score:
+            # The linear problem holds the spread between runs fixed, so it overrates the loss of a term.
+            shorter = (s for s, score in self.ranked(len(own) - 1).items() if score < self.score + problem.tuning.far)
+            for subset in islice((s for s in shorter if set(s) < own and s not in {*passed, *refits}), 1):
+                refit = self.refit(subset)
+                refits[subset] = self.criterion.score(problem, refit.result), refit
         return refits
 
     def winner(self, refits: Refits) -> tuple[float, Linearisation]:
