@@ -39,7 +39,7 @@ def main() -> None:
     hidden.add_argument("--seeds", type=int, default=1)
     hidden.add_argument("--noise", type=float, nargs="+", default=[0.02])
     parts.add_parser("suggest", help="a suggested start against a random one").add_argument(
-        "--cases", type=int, default=20
+        "--cases", type=int, default=100
     )
     parts.add_parser("speed", help="times, as ratios to the peers'").add_argument("names", nargs="*", metavar="name")
     options = parser.parse_args()

@@ -18,7 +18,7 @@ from polyode.inference.tuning import Tuning
 OFF = {
     **dict.fromkeys(["effect", "any_term_penalty", "cubic_penalty", "higher_penalty", "most_growth", "least_level"], 0),
     **dict.fromkeys(["fewest_per_term", "fadings", "memory_prior", "reach", "dense_columns"], 0),
-    **dict.fromkeys(["margin", "catch_up", "artefact", "slight", "explained", "short", "sure"], 0),
+    **dict.fromkeys(["margin", "catch_up", "artefact", "slight", "explained", "short", "sure", "equal"], 0),
     **dict.fromkeys(["small_library", "offset", "white", "spike", "astray", "faint", "trusted", "long"], inf),
     **dict.fromkeys(["confirmations", "precise", "computed", "possible", "structure", "trailing"], inf),
 }

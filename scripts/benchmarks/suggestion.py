@@ -6,6 +6,7 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 from benchmarks.random_systems import escape, random_system, terms_of
+from benchmarks.timing import heading, row
 from polyode import PolyODE
 from polyode.models.monomials import monomial_exponents
 
@@ -20,12 +21,12 @@ def suggestion(cases: int) -> None:
             outcomes.append(outcome)
         if len(outcomes) == cases:
             break
-    before, suggested, random = np.sum(outcomes, axis=0)
-    print(f"exact, of {cases}: {before} from one run; with a second, {suggested} if suggested and {random} if random")
+    heading("exact, of", "one run", "a second from the suggested start", "from the data's range", "from anywhere")
+    row(cases, *np.sum(outcomes, axis=0))
 
 
 def _case(rng: np.random.Generator) -> list[bool]:
-    """Whether the terms are exact after one run, and after either second one; nothing if there are no rivals."""
+    """Whether the terms are exact after one run, and after each second one; nothing if there are no rivals."""
     exponents = monomial_exponents(2, 2)
     coefficients, (clean,) = random_system(exponents, [TIMES], rng)
     first, second = NOISE * clean.std(axis=0) * rng.standard_normal((2, *clean.shape))
@@ -45,5 +46,6 @@ def _case(rng: np.random.Generator) -> list[bool]:
     model = fitted()
     if not any(doubt.kind == "rivals" for doubt in model.equations_.doubts):
         return []
-    models = [model, fitted(run(model.suggest())), fitted(run(rng.uniform(-2, 2, 2)))]
+    anywhere, within = rng.uniform(-2, 2, 2), rng.uniform(clean.min(axis=0), clean.max(axis=0))
+    models = [model, *(fitted(run(start)) for start in (model.suggest(), within, anywhere))]
     return [each.equations_.numbered_terms().keys() == terms_of(exponents, coefficients).keys() for each in models]

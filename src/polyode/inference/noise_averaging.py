@@ -15,7 +15,6 @@ from polyode.inference.posterior import covariance_root
 
 CORRELATIONS = (0.4, 0.75, 0.93)  # of errors one typical step apart
 PROCESS_SHARES = (0.3, 0.7, 0.97)  # of a state's total noise, that is process noise
-RULED_OUT = 14.0  # in deviance
 
 
 def plausible_noises(point: Linearisation) -> list[tuple[float, Linearisation]]:
@@ -45,9 +44,10 @@ def plausible_noises(point: Linearisation) -> list[tuple[float, Linearisation]]:
     for family in families + [[noise.without_memory()]] * (not noise.white):
         for other in map(point.under, family):
             found.append((deviance(other) - 2 * np.log(1 - prior if other.fit.noise.white else each), other))
-            if noise.white and not found[-1][0] < found[0][0] + RULED_OUT:
+            if noise.white and not found[-1][0] < found[0][0] + problem.tuning.ruled_out:
                 break
-    kept = found[:1] + [entry for entry in found[1:] if entry[0] < min(value for value, _ in found) + RULED_OUT]
+    limit = min(value for value, _ in found) + problem.tuning.ruled_out
+    kept = found[:1] + [entry for entry in found[1:] if entry[0] < limit]
     return list(zip(softmax([-value / 2 for value, _ in kept]).tolist(), (other for _, other in kept)))
 
 

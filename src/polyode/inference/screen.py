@@ -25,7 +25,6 @@ MOST_STARTS = 24  # with more free ones than this, the measured start at the smo
 MOST_VALUES = 200  # more count as this many, since a rough solver cannot place the minimum finer
 LINEAR = 1e-3  # under this share of its guess, a constant's steps are no longer by factors, so it can cross zero
 WIDE = 0.05  # a positive column that falls under this share of its size spans decades
-VAGUE = 10.0  # the standard deviation of a constant's log about its guess: over four decades
 RESOLVED = 1e-3  # a misfit under this share of the spread may be the rough solver's own
 
 
@@ -77,8 +76,9 @@ class Screen:
         A vague prior about the guesses keeps a descent from running off along a valley that has no end.
         """
         found, space, signs = self.likelihood(theta, tolerance), self.space, np.sign(self._centre)
-        z = (np.arcsinh(np.abs(theta) / space.unit) - np.abs(space.coordinates(self._centre))) * signs**2 / VAGUE
-        slope = np.sign(theta) * signs**2 / np.hypot(theta, space.unit) / VAGUE
+        weight = signs**2 / self.problem.tuning.vague
+        z = (np.arcsinh(np.abs(theta) / space.unit) - np.abs(space.coordinates(self._centre))) * weight
+        slope = np.sign(theta) * weight / np.hypot(theta, space.unit)
         penalty = self.problem.tuning.sign_penalty * len(self.likelihood.values) * self.likelihood.weight
         return Quadratic(
             found.cost + (z**2).sum(axis=1) + penalty * (theta * signs < 0).any(axis=1),

@@ -13,7 +13,6 @@ from polyode.inference.gauss_newton import Linearisation, descend
 from polyode.inference.noise import FLOOR
 
 ROUNDS = 8  # of estimating and refitting; clean data, whose noise falls by decades, need about four
-GRADUAL = 5.0  # the factor by which the process noise is lowered, where it cannot be dropped at once
 
 
 def settle(point: Linearisation, rounds: int = ROUNDS) -> Linearisation:
@@ -32,7 +31,8 @@ def settle(point: Linearisation, rounds: int = ROUNDS) -> Linearisation:
             if noise.deterministic:
                 break
             # The process noise fell too fast for Gauss-Newton to follow.
-            trial = descend(point.under(replace(noise, process_noise=noise.process_noise / GRADUAL)))
+            lower = noise.process_noise / point.problem.tuning.gradual
+            trial = descend(point.under(replace(noise, process_noise=lower)))
             if trial.result.deviance > point.result.deviance:
                 break
         agreed = stepped is weighed and trial.fit.noise.resembles(noise, 1.5)
@@ -84,7 +84,7 @@ def _one_solution(point: Linearisation) -> Linearisation | None:
             return None
         if (noise.process_noise * np.sqrt(problem.samples.longest) >= noise.scatter[:states]).any():
             level = np.where(problem.given_level > 0, noise.level, np.sqrt(noise.level * white.fit.noise.scatter))
-            white = point.under(replace(noise, level=level, process_noise=noise.process_noise / GRADUAL))
+            white = point.under(replace(noise, level=level, process_noise=noise.process_noise / problem.tuning.gradual))
         if (point := descend(white.restepped())).cost == np.inf:
             return None
     return point

@@ -6,7 +6,6 @@ from polyode.selection.neighbourhood import Neighbourhood
 from polyode.solvers.subsets.moves import Subset
 
 PAIRS = 8  # of the most nearly parallel columns, this many are examined
-EQUAL = 2.0  # deviances this close fit equally
 TRADED = 1e-6  # and the rival must give back all but this share of what the lost term explained
 
 
@@ -45,6 +44,6 @@ def aliased_model(near: Neighbourhood) -> Subset:
             loss, subset = squares(rival), near.columns[rival]
             gap = np.diff(near.selection.scoring.misfit(np.array([least, loss])))[0]
             allowed = all(np.isin(group, subset).any() for group in problem.terms.unknowns.required)
-            if allowed and gap < EQUAL and loss - least < TRADED * explained[j]:
+            if allowed and gap < problem.tuning.equal and loss - least < TRADED * explained[j]:
                 return tuple(subset.tolist())
     return ()

@@ -16,10 +16,7 @@ from polyode.results.notation import PLAIN
 from polyode.selection.averaging import Posterior, terms_of
 from polyode.selection.state import FitState, Incumbent
 
-SYSTEMATIC = 2.0  # under the objective "segments", residuals inflated less than this pass for noise
-SERIES = 1e-5  # a miss down to this share of the spread counts, if the model's highest terms suggest a truncated series
 APART = 5.0  # standard deviations between two values of a constant that are not one solution
-CHANCE = 0.003  # that a right start is doubted
 NAMED = 4  # terms in one message
 FLAWS = {  # by the kind of pattern: what is seen in the errors, and the remedy
     "past": ("follow a pattern in time", "A state or an input may be missing (for an oscillating signal, try order=2)"),
@@ -89,7 +86,8 @@ def _contradicted_start(problem: Problem, best: Incumbent) -> str:
         held, free = (each.predicted(each.full_step) + point.weights.quiet for each in (point, eased))
         freedom = problem.count - len(best.fit.theta) - count
         miss = float((eased.outcome()[0] - best.fit.x)[freed].square().mean().sqrt()) / problem.spread[state]
-        if miss > problem.tuning.visible and fdtrc(count, freedom, (held / free - 1) * freedom / count) < CHANCE:
+        chance = fdtrc(count, freedom, (held / free - 1) * freedom / count)
+        if miss > problem.tuning.visible and chance < problem.tuning.false_alarm:
             return (
                 f"The data contradict the given start of {PLAIN.name(model.states[state])}, by {100 * miss:.2g}% of "
                 "its spread. If it holds before the first row, give prior.start_time; otherwise leave it to be fitted."
@@ -101,7 +99,9 @@ def _flaw(problem: Problem, best: Incumbent) -> str:
     misses, given = (best.fit.noise.total / problem.spread)[problem.measured], not problem.terms.searched
     if best.flaw:
         kind, column = best.flaw.kind, int(problem.measured[: best.flaw.column].sum())
-    elif best.memory or (problem.method.objective == "segments" and best.criterion.inflation > SYSTEMATIC):
+    elif best.memory or (
+        problem.method.objective == "segments" and best.criterion.inflation > problem.tuning.systematic
+    ):
         kind, column = "past", int(misses.argmax())
     else:
         return ""
@@ -109,7 +109,7 @@ def _flaw(problem: Problem, best: Incumbent) -> str:
     series = not given and degree >= min(problem.terms.unknowns.degree.max(), 4)
     drifts = not best.fit.noise.deterministic and problem.method.objective == "latent"
     long = len(best.fit.active) > problem.tuning.long * len(misses)  # a solver's error leaves a short model
-    if misses.max() < (SERIES if series or drifts or long else problem.tuning.slight):
+    if misses.max() < (problem.tuning.series if series or drifts or long else problem.tuning.slight):
         return ""
     column = column if misses[column] > misses.max() / 3 else int(misses.argmax())
     seen, remedy = FLAWS[kind]
@@ -127,7 +127,7 @@ def _short_memory(problem: Problem, best: Incumbent) -> str:
     if noise.white or best.flaw or rows >= problem.tuning.short or problem.method.objective != "latent":
         return ""
     miss = (noise.total / problem.spread)[problem.measured].max()
-    return "" if miss < SERIES else (
+    return "" if miss < problem.tuning.series else (
         f"The errors, of {100 * miss:.2g}% of the spread, persist from row to row. In runs of {rows} rows, noise with "
         "memory cannot be told from a missing term or state. Longer runs would tell."
     )  # fmt: skip
@@ -163,7 +163,8 @@ def _unfinished(state: FitState) -> str:
 def _unconverged(problem: Problem, best: Incumbent) -> str:
     """Under process noise the estimate is rightly not the least-squares one. Exact data leave only rounding."""
     noise = best.fit.noise
-    if problem.terms.searched or not noise.deterministic or (noise.total / problem.spread).max() < SERIES / 100:
+    exact = (noise.total / problem.spread).max() < problem.tuning.series / 100
+    if problem.terms.searched or not noise.deterministic or exact:
         return ""
     if (gain := Linearisation.at(problem, best.fit).shortfall / 2) < 1:
         return ""

@@ -9,7 +9,6 @@ from polyode.selection.state import FitState
 
 Mixture = list[tuple[float, Linearisation, Posterior]]  # each variant's probability, the chosen one first
 
-LEAST_ODDS = 1e-3  # a variant that is less likely is left out
 MOST_VARIANTS = 5
 
 
@@ -22,7 +21,8 @@ def over_variants(point: Linearisation, state: FitState, own: Posterior) -> Mixt
     for other in state.finished[: 0 if state.totals else MOST_VARIANTS]:
         odds, rival = float(np.exp((state.score - other.score) / 2)), problem.under(other.variant)
         alike = all(getattr(rival.model, name) == getattr(problem.model, name) for name in ("states", "interpolation"))
-        if other.best and odds > LEAST_ODDS and alike and not problem.model.hidden > len(problem.model.rate_of):
+        likely = odds > problem.tuning.least_odds
+        if other.best and likely and alike and not problem.model.hidden > len(problem.model.rate_of):
             theirs = Linearisation.at(rival, other.best.fit)
             found.append((odds, theirs, posterior(theirs, other.best)))
     total = sum(odds for odds, _, _ in found)

@@ -21,7 +21,6 @@ from polyode.terms.scaled import Columns, Theta
 
 # Variances of the error in a rate, over that of a measurement: from integrating the data to differencing them.
 LOOSENESS = (0.01, 0.3, 10.0)
-SCREENING = 300  # samples' worth of trust when screening, which may be generous since refits decide
 QUADRATURE = 1e-5  # a relative residual this small is the integration rule's own, and asks for no more terms
 
 
@@ -108,7 +107,7 @@ class Regression:
         """The active candidates, and about `size` others from each block's best subsets."""
         lists = [active]
         for block in self.blocks:
-            met = block.columns[np.concatenate(self.ranked(block, SCREENING, active))]
+            met = block.columns[np.concatenate(self.ranked(block, self.problem.tuning.screening, active))]
             others = list(dict.fromkeys(met[~np.isin(met, active)].tolist()))
             lists.append(np.array(others[: -(-size // len(self.blocks))], dtype=int))
         return np.unique(np.concatenate(lists))

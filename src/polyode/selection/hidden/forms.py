@@ -11,8 +11,6 @@ from polyode.selection.criterion import evidence_score
 from polyode.selection.hidden.sketch import Sketch
 
 SAME = 4.0  # fits of one model converge to within this χ² of each other
-STEADY = 0.03  # of a state's variation in a run, that a conserved sum with it may keep
-DIP = 0.01  # of its peak, that an estimated amount may fall below zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +47,7 @@ class Form:
         lengths = np.diff(np.r_[samples.opens, len(x)])
         x = x - np.repeat(np.add.reduceat(x, samples.opens) / lengths[:, None], lengths, axis=0)
         x = x / (np.linalg.norm(x, axis=0) + 1e-300)
-        return bool((1 - np.triu(x.T @ x, 1)[:, self.sketch.inferred] ** 2 < STEADY**2).any())
+        return bool((1 - np.triu(x.T @ x, 1)[:, self.sketch.inferred] ** 2 < self.problem.tuning.steady**2).any())
 
     @property
     def has_dynamics(self) -> bool:
@@ -66,7 +64,7 @@ class Form:
         sketch, count = self.sketch, 0
         for state, (i, m) in zip(sketch.inferred, sketch.entries):
             amount = -sketch.x[:, state] * sketch.terms[i, m] * sketch.terms.get((state, m), 0.0)
-            count += int(amount.min() > -DIP * amount.max())
+            count += int(amount.min() > -self.problem.tuning.dip * amount.max())
         return count
 
     @property

@@ -33,10 +33,6 @@ Entries = tuple[Place, ...]
 Item = TypeVar("Item")
 
 ROWS = 1200  # of the excerpt that is scouted
-MOST_ENTRIES = 24  # in one round
-KEPT = 4  # starts whose search goes on
-REFINED = 2  # and entries whose coordinates are searched
-SHARE = 0.1  # of the budget, for one short search
 NO_MORE = -1  # a degree at which a search only drops terms
 STEPS = {"first steps": search.first_steps, "noise": search.settle_start, "search": search.search}
 BY_SCORE = attrgetter("score")
@@ -61,7 +57,7 @@ class Scout:
         """
         limit, degree = self.free.meter.work + work, int(self.free.tuning.first_degree)
         for entries in rounds:
-            problems = list(islice(self._problems(entries), MOST_ENTRIES))
+            problems = list(islice(self._problems(entries), self.free.tuning.entries))
             points = (point for problem in self._within(problems, limit - 0.6 * work) for point in regressions(problem))
             self._go_on([form for point in points for form in _searched(point, 2, rounds=2)], limit)
             if not self._is_explained or self.found[0].problem.terms.degree(self.found[0].fit.active) < 2:
@@ -76,7 +72,7 @@ class Scout:
                 self.simple.extend(self._pruned(flows, [best.problem], limit))
             self._keep(form for point in self._reentered(best) for form in _searched(point, degree))
         leaders = {form.sketch.entries: form for form in reversed(self.found)}
-        for form in sorted(leaders.values(), key=BY_SCORE)[:REFINED]:
+        for form in sorted(leaders.values(), key=BY_SCORE)[: self.free.tuning.refined]:
             if not trails(form, min(self.found[0].score, rival)):
                 self._keep(_in_other_coordinates(form, degree))
 
@@ -94,7 +90,7 @@ class Scout:
     def _go_on(self, forms: list[Form], limit: float) -> None:
         """Searches on from the best of these."""
         self._keep(forms)
-        for form in self._within(_distinct(forms)[:KEPT], limit):
+        for form in self._within(_distinct(forms)[: self.free.tuning.kept_starts], limit):
             if not (self._is_explained and trails(form, self.found[0].score)):
                 self._keep(_searched(Linearisation.at(form.problem, form.fit), int(self.free.tuning.first_degree)))
 
@@ -102,7 +98,8 @@ class Scout:
         """The best of these starts, and of those with linear entries, without the terms that they do not need."""
         begun = [Form(each, point.result) for each in self._within(problems, limit) for point in start(each)]
         begun.sort(key=lambda form: form.fit.deviance)
-        best = dict.fromkeys([*begun[:1], *[form for form in begun if form.has_linear_entries][:1], *begun[1:REFINED]])
+        linear = [form for form in begun if form.has_linear_entries]
+        best = dict.fromkeys([*begun[:1], *linear[:1], *begun[1 : self.free.tuning.refined]])
         points = (Linearisation.at(form.problem, form.fit) for form in self._within(list(best), limit))
         return [form for point in points for form in _searched(point, NO_MORE) if form.has_dynamics]
 
@@ -153,7 +150,7 @@ def _distinct(forms: list[Form]) -> list[Form]:
 def _in_other_coordinates(start: Form, degree: int) -> list[Form]:
     """The forms that changes of coordinates lead to, and searches from those, best first while any is near the best."""
     problem, margin = start.problem, start.problem.tuning.margin
-    limit = problem.meter.work + 2 * SHARE * budget(problem)
+    limit = problem.meter.work + 2 * problem.tuning.short_search * budget(problem)
     forms, seen, done = [start], {frozenset(start.sketch.terms)}, set()
     while problem.meter.work < limit:
         best, form = min(forms, key=BY_SCORE), min(forms, key=lambda form: (form in done, form.score))
@@ -177,7 +174,7 @@ def _searched(point: Linearisation, degree: int, rounds: float = np.inf) -> list
     """The best model that a short search from this point meets, if there is any."""
     problem = point.problem
     state = FitState(()) if point.cost == np.inf else FitState(()).moved_to(point, Task("first steps", degree))
-    with problem.meter.allowing(SHARE * budget(problem) / (1 if rounds == np.inf else 5)):
+    with problem.meter.allowing(problem.tuning.short_search * budget(problem) / (1 if rounds == np.inf else 5)):
         while state.agenda and (not state.best or (not problem.meter.spent and len(state.visited) < rounds)):
             task = state.agenda[0]
             state = STEPS[task.kind](problem, replace(state, agenda=state.agenda[1:]), task)

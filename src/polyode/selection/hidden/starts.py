@@ -17,8 +17,6 @@ Mask = Bool[np.ndarray, " candidate"]
 
 DRAINS = (1.0, 5.0)  # rates, over the pace of the measured states
 TRIALS = 6  # steps, after which the better of them is kept
-SIGNED = 0.1  # an entry whose factor falls below zero by this share of its peak is no flow
-APART = 3.0  # the ratio of two states' rates: equal ones could not be told apart
 
 
 def regressions(problem: Problem) -> Iterator[Linearisation]:
@@ -42,7 +40,7 @@ def flows(problem: Problem) -> Iterator[Linearisation]:
     terms, own = problem.terms, _in_equations(problem, problem.entries)
     exponents, x = problem.model.exponents, problem.smooth.values
     factors = np.prod(x[:, None] ** exponents[[j for _, j in problem.entries.values()], : x.shape[1]], axis=2)
-    if (factors.min(axis=0) > -SIGNED * factors.max(axis=0)).all():
+    if (factors.min(axis=0) > -problem.tuning.signed * factors.max(axis=0)).all():
         drains = np.any(
             [_in_equations(problem, [k]) & (terms.monomial == j) for k, (_, j) in problem.entries.items()], 0
         )
@@ -74,7 +72,8 @@ def _drained(problem: Problem, drains: Mask, fed: Mask, lowest: int) -> list[Lin
         values[rest.active] = rest.theta[: len(rest.active)]
     linear = plain & entered & (degree >= lowest) & (degree <= 1)
     active = np.union1d(np.flatnonzero(drains | fed | linear | (values != 0)), terms.up_to(-1))
-    rates = abs(terms.offset[problem.entries[inferred[0]]]) * APART ** (terms.direction.argmax(axis=1) - inferred[0])
+    place = terms.direction.argmax(axis=1) - inferred[0]  # in a chain of hidden states
+    rates = abs(terms.offset[problem.entries[inferred[0]]]) * problem.tuning.rate_ratio**place
     rises = root_mean_square(problem.samples.rises(problem.smooth.values), FLOOR)
     noise, x = first_noise(problem, rises * problem.has_process_noise), problem.states_along(problem.smooth)
     points = []

@@ -20,10 +20,6 @@ from polyode.selection.laws.site import Columns
 from polyode.selection.laws.terms import Form, Inner, Term, Use
 from polyode.solvers.least_squares import triangular
 
-BEAM = 10  # forms with laws that are kept of each size, and half as many without
-TUNED = 24  # of the additions to them, those whose constants are tuned
-OFFERS = 8  # laws with constants that are offered to each form, and half as many of each other kind of term
-LONGEST = 6  # terms in an equation that is built from nothing
 STEPS = 6  # of Gauss-Newton in the constants
 DEPENDENT = 1e-11  # a column with less of its squared length outside a form's adds nothing to it
 
@@ -59,7 +55,7 @@ class Beam:
     """The forms of one equation that have been scored. The other equations keep their terms, but not their values."""
 
     def __init__(self, columns: Columns, prices: Prices, misfit: Callable, others: Sequence[Form]) -> None:
-        self.columns, self.prices, self.misfit = columns, prices, misfit
+        self.columns, self.prices, self.misfit, self.tuning = columns, prices, misfit, prices.problem.tuning
         self.other_terms = tuple(term for form in others for term in form.terms)
         self.shared: Inner = {use: values for form in others for use, values in form.inner.items()}
         self.found: dict[tuple[Term, ...], Form] = {}
@@ -80,14 +76,15 @@ class Beam:
         form = self.tuned(replace(form, terms=tuple(sorted(form.terms))))
         pairs = [pair for pair in combinations(form.terms, 2) if _are_akin(*pair)]
         fewer = [self.tuned(form.without(*gone)) for gone in [*zip(form.terms), *pairs, form.terms]]
-        self.shrink(self.grow([form, *sorted(fewer, key=lambda each: each.score)[: 2 * BEAM]], TUNED // 3)[:2])
+        fewer.sort(key=lambda each: each.score)
+        self.shrink(self.grow([form, *fewer[: 2 * self.tuning.beam]], self.tuning.tuned // 3)[:2])
 
     def from_nothing(self) -> None:
         level, record, idle = [self.tuned(Form((), {}))], np.inf, 0
-        for _ in range(LONGEST):
-            grown = self.grow(level, TUNED)
-            with_laws = [form for form in grown if form.inner][:BEAM]
-            level = with_laws + [form for form in grown if not form.inner][: BEAM // 2]
+        for _ in range(self.tuning.longest):
+            grown = self.grow(level, self.tuning.tuned)
+            with_laws = [form for form in grown if form.inner][: self.tuning.beam]
+            level = with_laws + [form for form in grown if not form.inner][: self.tuning.beam // 2]
             self.shrink(with_laws[:3])
             best = min((form.score for form in grown), default=np.inf)
             record, idle = min(record, best), 0 if best < record else idle + 1
@@ -95,9 +92,8 @@ class Beam:
                 break
         for _ in range(2):
             leaders = [form for form in self.ranked() if form.inner][:3]
-            self.shrink(
-                self.grow([self.tuned(form.without(term)) for form in leaders for term in form.terms], TUNED)[:3]
-            )
+            fewer = [self.tuned(form.without(term)) for form in leaders for term in form.terms]
+            self.shrink(self.grow(fewer, self.tuning.tuned)[:3])
 
     def shrink(self, forms: Iterable[Form]) -> None:
         """Drops terms for as long as that pays."""
@@ -185,9 +181,8 @@ class Beam:
             misfits + np.r_[self._fixed_prices + self._holds @ unpaid, [self.prices.of_first(t.degree) for t in reused]]
         )
         order = [j for j in np.argsort(rough).tolist() if terms[j] not in form.terms]
-        picks = [j for j in order if not terms[j].uses][: OFFERS // 2] + [j for j in order if terms[j].uses][
-            : OFFERS // 2
-        ]
+        half = self.tuning.offers // 2
+        picks = [j for j in order if not terms[j].uses][:half] + [j for j in order if terms[j].uses][:half]
         offers = [(terms[j], {use: inner.get(use, np.zeros(0)) for use in terms[j].uses}, misfits[j]) for j in picks]
         offers += self._new_laws(form, frame)
         grown = [(tuple(sorted((*form.terms, term))), own, misfit) for term, own, misfit in offers]
@@ -216,14 +211,14 @@ class Beam:
         gains = (p0 + d1 * p1 + d2 * p2) ** 2 / np.maximum(length, tiny)
         misfits = self.misfit(np.maximum(frame[:, -1] @ frame[:, -1] - np.fmax(gains, 0), 0))
         found: dict[Term, tuple[Term, Inner, float]] = {}
-        for j in np.argsort(misfits + prices)[: 10 * OFFERS].tolist():
+        for j in np.argsort(misfits + prices)[: 10 * self.tuning.offers].tolist():
             k, factor, (number, power, values) = entries[j]
             use = Use(number, (k,), self._copy + (Use(number, (k,), self._copy) in form.inner))
             term = Term(tuple(sorted(factor + (k,) * power)), (use,))
             if term not in found and use not in form.inner:
                 grid = columns.site.arguments[k].grids[number]
                 found[term] = term, {use: grid.moved(values, np.array([d1[j], d2[j]])[: len(values)])}, misfits[j]
-            if len(found) == OFFERS:
+            if len(found) == self.tuning.offers:
                 break
         return list(found.values())
 

@@ -18,12 +18,8 @@ from polyode.selection.criterion import Criterion
 from polyode.selection.state import FitState, Incumbent, Task
 from polyode.solvers.shooting.multistart import Minima, refine
 
-SAME = 2.0  # deviances this close are one minimum
 NUDGE = 0.8  # short of 1, so that the data's noise is averaged a little
-SUSPECT = 2.0  # standard deviations. A wild value among ten inflates the noise until it lies under three
 SAMPLED_RUNS = 8  # at the least
-UNNATURAL = 10.0  # a solution that needs a constant this many times further above its natural size loses a tie
-APART = 0.5  # minima are distinct if a constant differs by this much in its log
 
 
 def from_guess(problem: Problem, state: FitState, task: Task) -> FitState:
@@ -38,7 +34,7 @@ def screen(problem: Problem, state: FitState, task: Task) -> FitState:
     Long runs are first screened with nudging, and short ones without. The other way follows if that fit is poor.
     """
     best, model = state.best, problem.model
-    if best and state.linearised(problem, best.fit).shortfall < SAME:
+    if best and state.linearised(problem, best.fit).shortfall < problem.tuning.equal:
         plain = best.fit.noise.deterministic and follows(problem, best.fit.noise)
         if is_explained(problem, best.fit) or (plain and task.number):
             return state
@@ -71,7 +67,7 @@ def without_slip(problem: Problem, state: FitState, task: Task) -> FitState:
         return state
     point, samples = state.linearised(problem, state.best.fit), problem.samples
     z = (point.measurements.residual * samples.estimated).abs()
-    if z.max() < SUSPECT or problem.count > problem.tuning.few * len(point.fit.theta):
+    if z.max() < problem.tuning.suspect or problem.count > problem.tuning.few * len(point.fit.theta):
         return state
     noise = point.fit.noise
     excess = (z == z.max()) * 1e4 / point.weights.observation.square().clamp(min=1e-100)
@@ -97,9 +93,9 @@ def _weighed(state: FitState, point: Linearisation) -> FitState:
     """With the point's fit as the best, or as one of its equals."""
     problem, fit, best = point.problem, point.result, state.best
     # A fit with process noise is not converged as far.
-    same = SAME * (1 if fit.noise.deterministic else 1 + 0.01 * problem.count)
+    same = problem.tuning.equal * (1 if fit.noise.deterministic else 1 + 0.01 * problem.count)
     gain = _gain(point, state.linearised(problem, best.fit)) if best else np.inf
-    alike = best and np.allclose(fit.theta, best.fit.theta, rtol=APART, atol=0)
+    alike = best and np.allclose(fit.theta, best.fit.theta, rtol=problem.tuning.distinct, atol=0)
     if gain > same and fit.deviance < np.inf:
         best = Incumbent(fit, Criterion(0.0))
     elif best and gain > -same:
@@ -118,18 +114,18 @@ def _is_nearer_guesses(problem: Problem, theta: np.ndarray, other: np.ndarray) -
         first, second = (np.nansum(np.abs(x - values) / (np.abs(x) + np.abs(values) + FLOOR)) for x in (theta, other))
         return bool(first < second)
     first, second = (np.abs(x / guesses.sizes[own]).max(initial=0) for x in (theta, other))
-    return bool(UNNATURAL * first < second)
+    return bool(problem.tuning.unnatural * first < second)
 
 
 def _finalists(search: Screen, minima: Minima) -> list[np.ndarray]:
     """The lowest distinct minima. Of those that are as low as each other, the nearest to the guesses comes first."""
     problem, constants = search.problem, slice(len(search.problem.model.constants))
     lag = minima.cost - minima.cost.min()
-    order = np.lexsort([lag, search.strayed(minima.theta), np.floor(lag / SAME * 2)])
+    order = np.lexsort([lag, search.strayed(minima.theta), np.floor(lag / problem.tuning.equal * 2)])
     u = search.space.coordinates(minima.theta)[:, constants]
     chosen: list[int] = []
     for k in order[lag[order] < problem.tuning.margin + 0.1 * problem.count]:
-        if all(np.abs(u[k] - u[other]).max(initial=0) > APART for other in chosen):
+        if all(np.abs(u[k] - u[other]).max(initial=0) > problem.tuning.distinct for other in chosen):
             chosen.append(k)
     theta = minima.theta[chosen[: int(problem.tuning.finalists)]]
     return list(refine(search.objective, search.space, theta, 30).theta) if len(theta) else []

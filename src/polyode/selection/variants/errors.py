@@ -11,15 +11,13 @@ from polyode.selection.agenda import first_tasks, is_exact
 from polyode.selection.criterion import evidence_score
 from polyode.selection.state import FitState, Task
 
-RANGE = 5.0  # a column whose values lie within this factor cannot tell relative errors from additive ones
-
 
 def log_errors(problem: Problem, state: FitState) -> list[FitState]:
     """The other forms of error are weighed at each fit's residuals. This one can move the fit too far for that."""
     assert state.best is not None
     fit, y = state.best.fit, np.where(problem.samples.estimated.cpu().numpy(), problem.samples.rows.y, np.nan)
     low, high = np.fmin.reduce(y, initial=np.inf), np.fmax.reduce(y, initial=0)
-    wide = (low > 0) & (high > RANGE * low) & ~problem.errors.named
+    wide = (low > 0) & (high > problem.tuning.least_range * low) & ~problem.errors.named
     if not wide.any() or problem.method.shared_noise or problem.method.objective != "latent" or is_exact(problem, fit):
         return []
     names, given = np.array(problem.model.outputs)[wide].tolist(), problem.method.noise

@@ -31,8 +31,6 @@ from polyode.selection.state import STARTS, FitState, Incumbent, Task
 from polyode.selection.variants.inputs import rejoined
 
 OVERLAID = {"laws", "runs"}
-LONG = 2  # parameters for each state, that a mimic needs more than
-UNFLAWED = 0.25  # of the budget, where noise accounts for all of the leader's residuals
 
 
 def missing_states(problem: Problem, state: FitState) -> list[FitState]:
@@ -94,14 +92,14 @@ def _with_more_states(problem: Problem, state: FitState) -> list[FitState]:
     ]
     (_, leader), (plain, best) = everyone[0], (bare or everyone)[0]
     supple = len(plain.model.states) == 1 or bool(problem.model.differing)
-    mimics = supple and len(leader.fit.theta) > LONG * len(plain.model.states)
+    mimics = supple and len(leader.fit.theta) > problem.tuning.mimic * len(plain.model.states)
     if wanted == "auto" and not (_leaves_room(problem, leader) or (mimics and _leaves_room(plain, best))):
         return []
     # A form that was fitted to an excerpt has no score that compares with the leader's.
     whole = wanted == "auto" and excerpt(problem.samples.rows, ROWS) is problem.samples.rows
     base = problem.variant.without({"hidden", *OVERLAID}, root.variant.request)
     rival = state.score - base.penalty if whole else np.inf
-    work, begun = budget(problem) * (1 if best.flaw or wanted != "auto" else UNFLAWED), []
+    work, begun = budget(problem) * (1 if best.flaw or wanted != "auto" else problem.tuning.unflawed), []
     for names in (_names(root, states) for states in range(have + 1, MOST_HIDDEN + 1)):
         prior = replace(base.request.prior, equations=(*base.request.prior.equations, *(f"{h}' = ?" for h in names)))
         scout = Scout(problem.under(replace(base, request=replace(base.request, prior=prior))))
@@ -207,7 +205,7 @@ def _leaves_room(problem: Problem, best: Incumbent) -> bool:
     elif problem.samples.longest < tuning.short and not is_faint(problem, fit):
         return True  # so few residuals pass for white, whatever they are
     # Along a few runs, a polynomial in one state can follow any monotonic curve.
-    return len(problem.model.states) == 1 and len(fit.active) > LONG
+    return len(problem.model.states) == 1 and len(fit.active) > problem.tuning.mimic
 
 
 def _entries(problem: Problem, best: Incumbent, free: Problem) -> Iterator[list[Entries]]:

@@ -23,8 +23,6 @@ from polyode.selection.starts import sparse_start
 from polyode.selection.state import FitState, Incumbent, Task
 from polyode.symbolic import unparse
 
-PROPOSALS = 3  # from each leader, that are fitted in full
-
 
 def with_laws(problem: Problem, state: FitState) -> list[FitState]:
     """In the best model that is not enlarged, unless a hidden state has explained the data."""
@@ -53,7 +51,7 @@ def _proposed(problem: Problem, state: FitState) -> list[FitState]:
     for point in _points(problem, best):
         site, flawed = Site(point, numbers), best.flawed or not is_white(point.fit)
         models = promising_forms(site, flawed, budget(problem) if flawed else budget(problem) / 4)
-        found += islice(_untried(site, models, tried), PROPOSALS)
+        found += islice(_untried(site, models, tried), problem.tuning.law_proposals)
     return found
 
 

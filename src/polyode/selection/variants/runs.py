@@ -24,8 +24,6 @@ from polyode.symbolic import derivative, split, unparse
 from polyode.terms.scaled import Columns, ScaledTerms, Theta
 
 FEWEST = 3  # runs, among which a spread can be estimated
-TRIED = 3  # terms, of those that promise most
-MOST_AT_ONCE = 6
 RATIOS = 10.0 ** np.arange(-1, 7)  # of the variance between runs to that with which one run shows a coefficient
 
 
@@ -60,15 +58,16 @@ def _varied(problem: Problem, state: FitState) -> list[FitState]:
     near = Neighbourhood(point, columns, point.reduced(columns), state.best.criterion)
     alone, together = _gains(near)
     gains, pace = alone - price - np.log(len(problem.data)), together - np.log(len(problem.data))
-    pace = pace if 1 < len(fit.active) <= MOST_AT_ONCE and not problem.model.differing else -np.inf
+    pace = pace if 1 < len(fit.active) <= problem.tuning.most_varying and not problem.model.differing else -np.inf
     if (most := max(gains.max(), pace)) <= 0:
         return []
     # The gains are those about this model. With the variation, another may be best, so the runners-up are tried too.
     least = most / 2 - 2 * problem.tuning.margin
-    choices: list[Subset] = [(int(columns[j]),) for j in np.argsort(-gains)[:TRIED] if gains[j] > least]
+    promising = np.argsort(-gains)[: problem.tuning.varied]
+    choices: list[Subset] = [(int(columns[j]),) for j in promising if gains[j] > least]
     # Runs that differ in their size do so in several coefficients at once.
     held = [int(column) for column in fit.active if gains[np.searchsorted(columns, column)] > 0]
-    choices += [tuple(held)] * (1 < len(held) <= MOST_AT_ONCE)
+    choices += [tuple(held)] * (1 < len(held) <= problem.tuning.most_varying)
     found = []
     for choice, paced in [(fit.subset, True)] * bool(pace > least) + [(choice, False) for choice in choices]:
         with suppress(InputError):  # it would leave no term to search for
