@@ -1,6 +1,7 @@
 """Many states and many samples. Each fit has a process of its own, so that the peak memory is its own."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
@@ -71,7 +72,8 @@ def scale(loads: Sequence[Load] = ()) -> None:
 
 
 def _measure(load: Load) -> tuple[str, str, int, str]:
-    seconds, model = load.fit()
+    with warnings.catch_warnings(action="ignore"):
+        seconds, model = load.fit()
     # getrusage would count the peak of the process that started this one.
     kibibytes = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
     exact = "" if load.degree == "auto" else "yes" if found(model).keys() == load.system.terms().keys() else "no"

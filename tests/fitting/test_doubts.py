@@ -5,6 +5,8 @@ from cases import doubts, fit, fit_system, predation, terms
 
 from polyode import DoubtWarning, PolyODE
 from polyode.data.systems import System
+from polyode.inference.posterior import Gaussian
+from polyode.selection.averaging import _widening
 
 
 def test_a_clear_case_raises_none():
@@ -45,6 +47,17 @@ def test_too_little_data_to_choose():
     model = fit(1 + 0.3 * t + 0.02 * np.random.default_rng(0).standard_normal(12), t)
     assert "rivals" in doubts(model)
     assert model.summary()["probability"].min() < 0.9
+
+
+def test_an_interval_takes_in_a_rival_that_moves_the_coefficient():
+    def gaussian(active, theta):
+        return Gaussian(np.array(active), np.array(theta), 0.1 * np.eye(len(active)), *[None] * 6)
+
+    own = gaussian([0], [1.0])
+    assert _widening([(1.0, own)], [(0.9, own), (0.1, gaussian([0, 1], [1.0, 2.0]))]) == pytest.approx(1, rel=0.03)
+    # Half of the rival's tenth must lie inside, so the interval reaches its mean.
+    widened = _widening([(1.0, own)], [(0.9, own), (0.1, gaussian([0, 1], [2.0, 2.0]))])
+    assert 0.196 * widened == pytest.approx(1, rel=0.03)
 
 
 def test_the_ladder_has_the_best_of_each_size():

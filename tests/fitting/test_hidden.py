@@ -144,3 +144,12 @@ def test_a_change_of_coordinates_obeys_the_chain_rule():
     (dx, dh), first = rates(old), x[:, 0]
     assert new.x[:, 1] == pytest.approx(x[:, 1] + 0.3 * first**2)
     assert rates(new) == pytest.approx(np.array([dx, dh + 0.6 * first * dx]))
+
+
+def test_none_is_sought_beside_more_measured_states_than_the_limit():
+    assert not fit(model=PolyODE(laws=(), tuning={"widest": 0}), **first_state(SPRING)).equations_.hidden
+
+
+def test_a_hidden_state_does_not_mimic_a_law_in_clean_data():
+    model = fit(model=PolyODE(), **first_state(System(["s' = -2*s/(3 + s)"], [[20], [6]], 14, 60)))
+    assert not model.equations_.hidden and model.equations_.constants == pytest.approx({"K": 3}, rel=1e-4)

@@ -81,3 +81,15 @@ def test_tanks(arrays):
     prior = Prior(equations=["h' = uEst - a*h", "y' = b*h - c*y + d"])
     train, test = (arrays("tanque.csv", ["y"], step=4, states=[f"y{k}"], inputs=[f"u{k}"]) for k in ("Est", "Val"))
     assert fit(model=PolyODE(prior=prior), **train).evaluate(test["x"], test["t"], test["u"]).error <= 0.30
+
+
+def test_influenza_has_a_hidden_state_and_sir_on_its_ladder(arrays):
+    model = fit(model=PolyODE(), **arrays("bsflu.csv", time="day", states=["B"]))
+    assert model.equations_.hidden == 1 and model.score() > 0.95
+    assert {"B: B", "B: B h", "h: B h"} in [set(named(rung)) for rung in model.alternatives()]
+
+
+def test_theophylline_has_a_second_compartment_and_no_better_alternative(arrays):
+    model = fit(model=PolyODE(), **arrays("Theoph.csv", time="Time", group="Subject", states=["conc"]))
+    assert named(model)["conc: conc"] == pytest.approx(-0.083, rel=0.1) and model.equations_.hidden == 1
+    assert max(rung.evidence for rung in model.alternatives()) < 1

@@ -159,6 +159,14 @@ def test_the_search_finds_variation_only_where_there_is_some():
     assert not fit(decays([0.5] * 6), [T] * 6).equations_.differing
 
 
+def test_runs_may_differ_in_their_pace():
+    rng, t = np.random.default_rng(0), np.linspace(0, 20, 40)
+    rates = rng.lognormal(np.log(0.5), 0.25, 8)
+    model = fit([1.2 / (1 + 30 * np.exp(-r * t[:, None])) + rng.normal(0, 0.01, (40, 1)) for r in rates], [t] * 8)
+    assert "with the rest in proportion" in model.equations_.findings[0] and len(model.equations_.differing) == 1
+    assert model.runs()["k1"].to_numpy() == pytest.approx(rates, rel=0.05)
+
+
 @pytest.mark.parametrize(
     "prior, message",
     [
