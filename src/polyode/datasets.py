@@ -63,8 +63,11 @@ class Dataset:
         self, features: Sequence[str] = (), prior: Prior | Mapping[str, Any] | None = None, discrete: bool = False
     ) -> tuple[Model, Sequence[int], list[int]]:
         """For a network: the known terms, the variables that it takes, and the equations that it completes."""
-        data = self.runs()[0]
-        model, incomplete, count = given_model(data, features, 1, Prior.of(prior))
+        data, prior = self.runs()[0], Prior.of(prior)
+        for name in ("bounds", "start_time", "doses", "varying", "separate"):
+            if getattr(prior, name) or getattr(prior, name) == 0:
+                raise InputError(f"prior.{name} needs optimizer=gauss_newton.")
+        model, incomplete, count = given_model(data, features, 1, prior)
         if model.observations:
             raise InputError("A network is trained on the states themselves. Observations need optimizer=gauss_newton.")
         if any(is_fitted(model, start) for start in model.start_formulas.values()):

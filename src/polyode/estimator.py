@@ -17,6 +17,7 @@ import numpy as np
 
 from polyode.data.arrays import from_arrays
 from polyode.data.names import as_list, unknown
+from polyode.data.rows import is_shared
 from polyode.data.trajectories import Trajectories
 from polyode.errors import DoubtWarning, InputError
 from polyode.fitted import Fitted
@@ -161,7 +162,7 @@ class PolyODE:
         from polyode.inference.tuning import Tuning
         from polyode.models.build import build_model
 
-        shared = isinstance(errors, str) and errors == "shared"
+        shared = is_shared(errors)
         method = Method(
             laws=checked_laws(self.laws),
             solver=self.solver,
@@ -474,6 +475,7 @@ class PolyODE:
     def _holding(self, model: Simulator) -> PolyODE:
         other = PolyODE(**self.get_params())
         other._fitted = Fitted(model, self._fitted.data if self._fitted else None)
+        other._layout = self._layout
         return other
 
     def _with_ladder(self) -> Equations:

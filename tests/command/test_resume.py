@@ -64,6 +64,7 @@ def test_only_the_same_job_resumes(capsys):
     run(options)
     assert "optimizer" in refusal(capsys, f"{options} ckpt_path=run optimizer.lr=1")
     assert "data" in refusal(capsys, f"{options} ckpt_path=run data.noise=0.5")
+    assert "errors" in refusal(capsys, f"{options} ckpt_path=run data.errors=shared")
     assert run(f"{options} ckpt_path=run trainer.max_epochs=5")["steps"] == 5
     Path("run/last.ckpt").write_bytes(Path("run/last.ckpt").read_bytes()[:500])
     assert "damaged" in refusal(capsys, f"{options} ckpt_path=run")

@@ -30,6 +30,13 @@ def test_the_fit_shows_data_forecast_band_and_outliers():
     assert end.get_xdata()[0] == 10 and outlier.get_xydata().tolist() == [[T[7], data.values[0][7, 1]]]
 
 
+def test_the_end_of_a_long_run_is_drawn_from_its_own_start():
+    t, noise = np.linspace(0, 400, 6000), Noise(np.zeros(2), np.full(2, 0.05), np.zeros(2), np.zeros((0, 3), int))
+    model, data = as_fitted(predation(noise=noise), [1, 1], t), sampled(predation(), [[1, 1]], t)
+    times, line = fit_figure(model, data, until=400).axes[0].lines[1].get_data()
+    assert times[0] > 300 and line == pytest.approx(model.simulate([1, 1], np.r_[0, times])[1:, 0], rel=0.1)
+
+
 def test_held_out_data_and_truth():
     data = replace(sampled(predation(), [[1, 1], [2, 2]], T), labels=("_a", "b"))
     head, tail = data.split_tail(0.3)

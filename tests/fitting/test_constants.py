@@ -17,7 +17,7 @@ from polyode.inference.problem import Problem
 from polyode.models.build import build_model
 from polyode.selection.conclusion import conclude
 from polyode.selection.state import FitState
-from polyode.solvers.shooting.system import System
+from polyode.solvers.shooting.system import ShootingSystem
 from polyode.symbolic import evaluator, parse
 
 T = np.linspace(0, 12, 25)
@@ -43,7 +43,7 @@ def shooting(rates, starts, outputs, t, names="ab"):
     states, read = sympy.symbols("x y")[: len(rates)], lambda texts: [parse(text, (), True) for text in texts]
     parameters = {sympy.Symbol(name): np.array([k]) for k, name in enumerate(names)}
     parts = read(starts), read(rates), read(outputs), states, parameters
-    system = System(states, sympy.Symbol("t"), *parts, t, np.array([0]), np.ones(len(rates)))
+    system = ShootingSystem(states, sympy.Symbol("t"), *parts, t, np.array([0]), np.ones(len(rates)))
     return lambda *theta: system.solve(np.array([theta], dtype=float), 1e-8, lambda *work: None)[0]
 
 

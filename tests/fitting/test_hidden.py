@@ -153,3 +153,17 @@ def test_none_is_sought_beside_more_measured_states_than_the_limit():
 def test_a_hidden_state_does_not_mimic_a_law_in_clean_data():
     model = fit(model=PolyODE(), **first_state(System(["s' = -2*s/(3 + s)"], [[20], [6]], 14, 60)))
     assert not model.equations_.hidden and model.equations_.constants == pytest.approx({"K": 3}, rel=1e-4)
+
+
+def test_a_number_is_obeyed_past_the_budget():
+    assert fit(model=PolyODE(2, hidden=1, tuning={"variants": 0}), **first_state(SPRING)).equations_.hidden == 1
+
+
+def test_variants_that_the_budget_left_untried_raise_a_doubt():
+    assert "unfinished" in doubts(fit(model=PolyODE(tuning={"variants": 1e-6}), **first_state(SPRING)))
+
+
+@pytest.mark.parametrize("tuning", [{"gradual": 1}, {"budget": 0}, {"beam": 2.5}, {"effect": -1}])
+def test_tuning_that_cannot_work_is_refused(tuning):
+    with pytest.raises(InputError, match=f"tuning.{next(iter(tuning))}"):
+        PolyODE(tuning=tuning).fit(**first_state(SPRING))

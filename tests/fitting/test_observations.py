@@ -189,3 +189,10 @@ def test_mistakes_are_named(prior, message):
 def test_noise_that_cannot_be_is_refused(noise, message):
     with pytest.raises(InputError, match=message):
         given(np.cos(T), noise=noise, equations=["c' = -k*c"])
+
+
+def test_a_given_start_beside_an_observation():
+    x = noisy(np.exp(-0.5 * T)[:, None] * [1, 2], 0.01)
+    prior = Prior(equations=["a' = -k*a", "c = 2*a"], starts={"a": 1})
+    model = fit(x, T, PolyODE(prior=prior), feature_names=["a", "c"])
+    assert model.equations_.constants == pytest.approx({"k": 0.5}, rel=0.03)

@@ -14,7 +14,7 @@ from polyode.datasets import Dataset
 from polyode.figures.experiments.regions import Region, field_error
 from polyode.results import text
 from polyode.results.equations import Equations
-from polyode.results.scoring import Run, Score, aligned, score
+from polyode.results.scoring import Run, Score, aligned, last_state, score
 from polyode.results.starts import follow
 
 FLOAT_DIGITS = 16  # all that float64 has
@@ -60,7 +60,7 @@ def forecast_error(fitted: Score, head: Trajectories, tail: Trajectories) -> flo
     ends, runs, tail = getattr(fitted.model, "ends", None), [], aligned(fitted.model, tail)
     for run in fitted.runs:
         i = run.index
-        last = run.simulated[-1] if ends is None else ends[i]
+        last = last_state(run, aligned(fitted.model, head)) if ends is None else ends[i]
         if not np.isfinite(last).all():
             return math.inf
         record = replace(run.record, times=tail.times[i], values=tail.values[i])

@@ -91,7 +91,8 @@ class Plan:
         kept = {name: value for name, value in plain(self.settings).items() if name not in FREE_ON_RESUMING}
         for name in kept.keys() & GROUPS.keys():
             kept[name]["own"] = json.dumps(getattr(self.settings, name).own, sort_keys=True, default=str)
-        return kept | {"data": self.dataset.digest()}
+        weighing = {name: kept["data"].get(name) for name in ("errors", "exact_start", "interpolation")}
+        return kept | {"data": self.dataset.digest(), "the data's errors or inputs": weighing}
 
     def check_resumes(self, checkpoint: dict[str, Any]) -> None:
         """Compares its `identity` with this job's. A key that only one of the two versions has is not compared."""

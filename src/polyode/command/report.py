@@ -117,7 +117,8 @@ class Report:
         options: dict[str, Any] = {"held_out": dataset.tail or dataset.held_out, "until": self.options.until}
         if dataset.system is not None and not model.hidden:
             truth, start = Truth(dataset.system), np.array(dataset.system.starts[0], dtype=float)
-            options["truth"] = lambda x0, t: truth.simulate(start if len(dataset.train) == 1 else x0, t)
+            first = dataset.train.times[0][0] if len(dataset.train) == 1 else None
+            options["truth"] = lambda x0, t: truth.simulate(start if t[0] == first else x0, t)
         return options
 
 

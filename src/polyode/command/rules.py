@@ -5,7 +5,6 @@ import operator
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, is_dataclass
-from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -14,7 +13,6 @@ from polyode.errors import InputError
 
 BOUNDS = {"least": (operator.ge, "at least"), "above": (operator.gt, "above"), "most": (operator.le, "at most")}
 OF_GIVEN = ("equations", "guesses", "starts", "positive", "negative")  # the fields of a prior that any network takes
-OF_EXPERIMENTS = ("bounds", "start_time", "doses", "varying", "separate")  # and those that only Gauss-Newton does
 OF_PETAB = ("data", "data.path", "seed", "exports", "figures.enabled")
 MAX_DEGREE = 100  # far past what float64 can resolve, and it keeps a slip of the finger from filling the memory
 
@@ -96,7 +94,7 @@ def conflicts(settings: Settings) -> Iterator[str]:
     if settings.prior.doses and "sbml" in settings.exports:
         yield "SBML would need the times of the doses, which are data and no part of the model. Export another format."
     if "sbml" in settings.exports and find_spec("libsbml") is None:
-        yield "Exporting SBML needs python-libsbml: pip install 'polyode[sbml]'."
+        yield "Exporting SBML needs python-libsbml: pip install python-libsbml"
     if model.kind != "pinet" and of_terms:
         yield f"This network has no terms, so {of_terms[0]} does not apply to it. Set model=pinet."
     if not settings.prune and of_terms:
@@ -107,8 +105,6 @@ def conflicts(settings: Settings) -> Iterator[str]:
     if settings.first_order:
         if objective.kind == "latent":
             yield "objective=latent is solved by optimizer=gauss_newton. With Adam, set objective=segments or windows."
-        for name in filter(partial(getattr, settings.prior), OF_EXPERIMENTS):
-            yield f"prior.{name} needs optimizer=gauss_newton."
         if settings.hidden not in ("auto", 0):
             yield f"hidden={settings.hidden} adds states, under optimizer=gauss_newton. For layers, set model.hidden."
         if settings.order == 2:

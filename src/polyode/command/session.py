@@ -21,7 +21,7 @@ from polyode.command.plan import Plan
 from polyode.command.process import Interrupt, environment
 from polyode.command.schema import EXPORTS
 from polyode.command.schema import Trainer as TrainerOptions
-from polyode.command.supervision import History, Stopped, Supervisor, quiet_lightning
+from polyode.command.supervision import History, Interrupted, Supervisor, quiet_lightning
 from polyode.command.terminal import Terminal
 from polyode.errors import InputError
 from polyode.io import storage
@@ -71,7 +71,7 @@ class Session:
                 if isinstance(error, RuntimeError) and not str(error).startswith("Early stopping"):  # of its metric
                     raise
                 raise InputError(str(error)) from None
-            except Stopped:
+            except Interrupted:
                 if self.first:
                     path = Path(str(self.folder), CHECKPOINT)
                     terminals.error(f"Stopped. To resume, repeat the command with ckpt_path={path}")

@@ -16,7 +16,7 @@ from polyode.command.process import Interrupt
 BAR_SECONDS, CHECKPOINT_SECONDS = 0.1, 60
 
 
-class Stopped(Exception):
+class Interrupted(Exception):
     """By a signal. The checkpoint is written."""
 
 
@@ -39,7 +39,7 @@ class Supervisor(Callback):
             self.saved = now
             trainer.save_checkpoint(self.path, weights_only=False)
             if agreed(stop, all=False):
-                raise Stopped
+                raise Interrupted
 
 
 class History(Callback):

@@ -48,7 +48,9 @@ def summarise(home: Path) -> bool:
     from polyode.figures.style import png
 
     labels = [" ".join(f"{key}={row[key]}" for key in swept) or f"run {row['run']}" for row in rows]
-    figure = sweep_figure(labels, [job["metric"] for job in jobs], [job["status"] for job in jobs])
+    petab = "negative_log_likelihood" in columns
+    metric = "negative log likelihood" if petab else "validation error, or training error if nothing is held out"
+    figure = sweep_figure(labels, [job["metric"] for job in jobs], [job["status"] for job in jobs], metric)
     (home / "sweep.png").write_bytes(png(figure))
 
     filled = [column for column in columns if any(row.get(column) not in (None, "") for row in rows)]

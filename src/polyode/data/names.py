@@ -1,7 +1,8 @@
 """Users' names: their checks, and how messages show them."""
 
+import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 
 from polyode.errors import InputError
@@ -46,3 +47,8 @@ def check_distinct(names: Iterable[str]) -> None:
 
 def free_time_name(taken: Collection[str]) -> str:
     return next((name for name in ("t", "time") if name not in taken), "elapsed time")
+
+
+def free_names(stem: str, taken: Collection[str], first: str = "") -> Iterator[str]:
+    """K, K2, K3, …, but for those that are taken. `first` follows the stem in the first."""
+    return (name for k in itertools.count(1) if (name := f"{stem}{k if k > 1 else first}") not in taken)

@@ -20,8 +20,8 @@ from polyode.results.starts import Record, Simulator, follow
 
 Truth = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (x0, t) to (time, state)
 
-AHEAD = 120  # memories that a forecast covers at most, unless told: twenty turns of an oscillation
-CROWDED = 0.2  # if so many memories are a smaller share of the data, the whole would be a blot: show only the end
+AHEAD = 120  # autocorrelation times, or twenty periods, that a forecast covers at most, unless told
+CROWDED = 0.2  # if those are a smaller share of the data, the whole would be a blot: show only the end
 
 
 def shown_runs(score: Score) -> list[tuple[Run, str]]:
@@ -62,7 +62,8 @@ def fit_figure(
     tied = model.hidden or any(getattr(model, name, None) for name in ("known_starts", "doses"))
     if rows < CROWDED * len(data.times[0]) and not tied and getattr(model, "start_time", None) is None:
         data = _ends_of(data, rows)
-        score = scoring.score(model, data, new=score.new)
+        unstarted = replace(model, starts=None) if isinstance(model, Equations) else model  # they are of other rows
+        score = scoring.score(unstarted, data, new=score.new)
     runs, outputs = shown_runs(score), getattr(model, "outputs", model.states)
     # What was measured comes first, then the hidden states.
     order = [
@@ -103,7 +104,7 @@ def fit_figure(
         if len(future):
             future = _around_doses(run, model.transition.drawn_at(future))
             ends = None if score.new else getattr(model, "ends", None)
-            last = ends[i] if ends is not None and len(ends) == len(data) else run.simulated[-1]
+            last = ends[i] if ends is not None and len(ends) == len(data) else scoring.last_state(run, data)
             ahead = _along(run.model, last, future, run.record)
             signal = run.record.signal
             held = (
@@ -196,8 +197,8 @@ def _future(record: Record, times: np.ndarray, until: float | None) -> np.ndarra
     until = times[-1] + span * min(1, AHEAD * record.autocorrelation_time / len(times)) if until is None else until
     if until <= times[-1] or not span:
         return np.zeros(0)
-    memories = (until - times[-1]) / span * len(times) / record.autocorrelation_time
-    return np.linspace(times[-1], until, int(np.clip(8 * memories, 400, 5000)))
+    length = (until - times[-1]) / span * len(times) / record.autocorrelation_time
+    return np.linspace(times[-1], until, int(np.clip(8 * length, 400, 5000)))
 
 
 def _along(model: Simulator, start: np.ndarray, t: np.ndarray, record: Record) -> np.ndarray:

@@ -57,6 +57,9 @@ class ErrorModels:
         shares = np.array([np.broadcast_to(share, len(kinds)) for share in steady])
         return cls(shares, np.array(power, dtype=float), np.array(allowed), kinds != "auto", kinds == "log")
 
+    def logged_at(self, samples: Samples) -> Bool[Tensor, "row column"]:
+        return samples.tensor(self.logged) & (samples.y > 0)
+
     def off(self, samples: Samples, fitted: Float[Tensor, "row column"]) -> tuple[Tensor, Tensor | float]:
         """Each fitted value less its measurement y, and the slope of that in the fitted value.
 
@@ -65,7 +68,7 @@ class ErrorModels:
         """
         if not self.logged.any():
             return fitted - samples.y, 1.0
-        logged = samples.tensor(self.logged) & (samples.y > 0)
+        logged = self.logged_at(samples)
         ratio = fitted / torch.where(logged, samples.y, 1.0)
         curved = ratio.clamp(min=LEAST_RATIO)
         off = samples.y * (curved.log() + ratio / curved - 1)

@@ -124,7 +124,7 @@ class Linearisation:
             jacobian = self.by_parameters(columns)
         probes = problem.probes if self.probed else None
         columns_solved = jacobian.shape[2] + 1 + (probes[0].shape[2] if probes else 0)
-        problem.meter.count(100, self.fit.x.numel() * columns_solved * (20 + self.fit.x.shape[1] + columns_solved / 5))
+        problem.meter.count_elimination(self.fit.x.numel(), self.fit.x.shape[1], columns_solved)
         return eliminate(problem.samples, self.measurements, self.continuity, jacobian, probes)
 
     @cached_property

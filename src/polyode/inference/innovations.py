@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from polyode.inference.gauss_newton import Linearisation
 from polyode.solvers.kalman import kalman_update
 
-MOST_ROWS = 1500  # that are filtered; a flaw that these do not show is too slight to matter
+MOST_ROWS = 1500  # from the beginning of the data, that are examined
 LAGS = (1, 2, 3, 4, 16, 64)  # the errors are predicted from their means over so many rows before
 NEIGHBOURS = (4, 16, 64)  # and from their means at so many of the nearest states
 CLIP = 4.0  # standard deviations
@@ -22,7 +22,6 @@ class Pattern:
     kind: str  # "past", "state", "run", "input" or "jumps": what foretells them
     column: int
     gain: float  # in deviance, less the penalty for the description's parameters
-    share: float  # of their variance
 
 
 def innovations(point: Linearisation) -> tuple[Float[np.ndarray, "row column"], Float[np.ndarray, "row state"]]:
@@ -49,7 +48,7 @@ def innovations(point: Linearisation) -> tuple[Float[np.ndarray, "row column"], 
     )
     slopes, residuals, transition, gap, weight = (part[:MOST_ROWS].cpu().numpy() for part in parts)
     jumps = None if continuity.own is None else np.linalg.inv(continuity.own[:MOST_ROWS].cpu().numpy())
-    node = np.cumsum(samples.rows.opens_node[:MOST_ROWS]) - 1
+    node = samples.rows.node[:MOST_ROWS]
     gained = np.where(weight > 0, weight, 1e-3 / point.fit.noise.total[:states]) ** -2.0  # a free start is vague
     errors, mean, covariance = np.full(residuals.shape, np.nan), np.zeros(states), np.zeros((states, states))
     for row, k in enumerate(node):
@@ -83,7 +82,7 @@ def strongest_pattern(point: Linearisation) -> Pattern:
     drive = samples.arrivals.drive_at(0.5)
     inputs = np.zeros((rows, 0)) if drive is None else samples.at_rows(drive)[:rows].cpu().numpy()
     place = np.c_[before, inputs]
-    found = [Pattern("past", 0, -np.inf, 0.0)]
+    found = [Pattern("past", 0, -np.inf)]
     pasts = np.stack([_past_mean(errors, run, lag) for lag in LAGS], axis=1)
     driven = np.stack([_past_mean(inputs - inputs.mean(axis=0), run, lag) for lag in (1, 4, 16, 64)], axis=1)
     for column in np.flatnonzero(known.sum(axis=0) > 7).tolist():
@@ -95,22 +94,20 @@ def strongest_pattern(point: Linearisation) -> Pattern:
         descriptions += [("state", each[:, None]) for each in near]
         descriptions += [("run", _run_trends(run[own]))] * int(run[-1] > run[0])
         found += [
-            Pattern(kind, column, *_gain(design, z))
-            for kind, design in descriptions
-            if 0 < 2 * design.shape[1] < len(z)
+            Pattern(kind, column, _gain(design, z)) for kind, design in descriptions if 0 < 2 * design.shape[1] < len(z)
         ]
         far = np.abs(z) > CLIP * np.median(np.abs(z)) / 0.675
         if far.any() and not far.all():  # a second, wider normal distribution holds these
             wide, narrow = np.mean(z[far] ** 2), np.mean(z[~far] ** 2) + 1e-300
             gain = -far.sum() * np.log(wide) - (~far).sum() * np.log(narrow) + 2 * far.sum() * np.log(far.mean())
-            found.append(Pattern("jumps", column, gain - 2 * far.sum() - 2 * np.log(len(z)), far.mean() * wide))
+            found.append(Pattern("jumps", column, gain - 2 * far.sum() - 2 * np.log(len(z))))
     return max(found, key=lambda pattern: pattern.gain)
 
 
-def _gain(design: np.ndarray, z: np.ndarray) -> tuple[float, float]:
-    """Of a regression: its gain in deviance under Schwarz's penalty, and the share of the variance it explains."""
+def _gain(design: np.ndarray, z: np.ndarray) -> float:
+    """A regression's gain in deviance, under Schwarz's penalty."""
     left = np.mean(np.square(z - design @ np.linalg.lstsq(design, z)[0])) + 1e-300
-    return -(len(z) - design.shape[1]) * np.log(left) - design.shape[1] * np.log(len(z)), 1 - left
+    return -(len(z) - design.shape[1]) * np.log(left) - design.shape[1] * np.log(len(z))
 
 
 def _past_mean(values: np.ndarray, run: np.ndarray, lag: int) -> np.ndarray:

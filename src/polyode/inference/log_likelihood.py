@@ -11,7 +11,7 @@ from polyode.inference.gauss_newton import Linearisation
 from polyode.inference.problem import Problem
 from polyode.solvers.block_tridiagonal import solve_block_tridiagonal
 
-PINNED = 1e3  # a start is held with this many times the weight of the segment that leaves it
+START_WEIGHT = 1e3  # a start is held with this many times the weight of the segment that leaves it
 
 
 def log_likelihood(point: Linearisation) -> float:
@@ -22,7 +22,7 @@ def log_likelihood(point: Linearisation) -> float:
     problem, samples, weights = point.problem, point.problem.samples, point.weights
     held = ~samples.predicted
     held[samples.tensor(samples.opens), problem.own.start + len(problem.model.varying) :] = True
-    weight = torch.where(held, PINNED * weights.continuity.amax(0).clamp(min=1), weights.continuity)
+    weight = torch.where(held, START_WEIGHT * weights.continuity.amax(0).clamp(min=1), weights.continuity)
     blocks = normal_matrix(samples, point.measurements, replace(point.continuity, weight=weight))
     logdet = solve_block_tridiagonal(*blocks, point.fit.x.new_zeros(*weight.shape, 1))[1]
     priors = torch.where(samples.predicted, weights.continuity, 1.0)  # which `constant` holds already

@@ -30,7 +30,7 @@ def fit_scatter(
     steady = samples.tensor(forms.steady[:, None])
     shapes = steady + (1 - steady) * torch.stack([size if power == 1 else size.square() for power in forms.power])
     if forms.logged.any():
-        shapes = torch.where(samples.tensor(forms.logged) & (samples.y > 0), samples.y.square(), shapes)
+        shapes = torch.where(forms.logged_at(samples), samples.y.square(), shapes)
     squares = off.square() / shapes  # (shape, row, state)
     scale = squares.masked_fill(~unknown, torch.nan).nanmedian(1, keepdim=True).values / MEDIAN_SQUARE
     for _ in range(2):  # from the median to the mean of all but the outliers
@@ -64,13 +64,10 @@ def fit_scatter(
         noise,
         level=np.maximum(scatter * typical * np.sqrt(share), FLOOR),
         growth=scatter * np.sqrt(1 - share),
-        size=(torch.where(samples.tensor(counted), x.abs().sqrt(), x) if counted.any() else x)
-        if (share < 1).any()
-        else None,
         counted=counted if counted.any() else None,
         excess=off.square() * outliers * threshold**2 if outliers.any() else None,
     )
-    return with_hidden_sizes(problem, noise, x)
+    return with_hidden_sizes(problem, noise.along(x), x)
 
 
 def with_hidden_sizes(problem: Problem, noise: NoiseModel, x: Float[Tensor, "node column"]) -> NoiseModel:

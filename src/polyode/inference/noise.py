@@ -12,7 +12,7 @@ from polyode.inference.problem import Problem
 FLOOR = 1e-9  # no scaled state is known better than this
 EXACT = 1e-4  # an exact value's error, as a share of its state's noise
 STEADFAST = 3e-6  # how far a run's own constant may wander in a step, as a share of its prior's width
-LEAST_SLACK = 3e-4  # of continuity, as a share of the noise. With less, the elimination would lose too many digits
+LEAST_CONTINUITY_STD = 3e-4  # as a share of the noise. With less, the elimination would lose too many digits
 # The prior on a start that nothing observes is centred where the start is, so it only damps a step. Its precision is
 # this share of a measurement's, and at least this much on the start's relative size, or a free scale would run away.
 START_SHARE, START_PRECISION = 1e-5, 10.0
@@ -57,8 +57,20 @@ class NoiseModel:
         total[: len(self.process_noise)] = np.hypot(total[: len(self.process_noise)], self.process_noise)
         return total
 
+    def relative(self, problem: Problem) -> Float[np.ndarray, " measured"]:
+        """The total, as a share of each measured column's spread."""
+        return (self.total / problem.spread)[problem.measured]
+
     def without_memory(self) -> "NoiseModel":
         return replace(self, process_noise=np.zeros_like(self.process_noise), correlation=None)
+
+    def along(self, x: Float[Tensor, "node column"]) -> "NoiseModel":
+        """For other fitted values, if it grows with them."""
+        if not self.growth.any():
+            return replace(self, size=None)
+        if self.counted is not None:
+            x = torch.where(torch.as_tensor(self.counted, device=x.device), x.abs().sqrt(), x)
+        return replace(self, size=x)
 
     def times(self, factor: float) -> "NoiseModel":
         factor = max(factor, FLOOR / self.total.max())
@@ -105,7 +117,7 @@ def weigh(
         local = local + (samples.tensor(noise.growth) * noise.size) ** 2
     variance = samples.at_rows(local)
     if problem.errors.logged.any():
-        logged = samples.tensor(problem.errors.logged) & (samples.y > 0)
+        logged = problem.errors.logged_at(samples)
         variance = torch.where(logged, (samples.tensor(noise.scatter) * samples.y) ** 2, variance)
     if samples.error is not None:
         given = torch.where(samples.error == 0, EXACT**2 * variance, samples.error.clamp(min=FLOOR) ** 2)
@@ -122,7 +134,7 @@ def weigh(
 
     # Continuity has a little variance even with no process noise: over a whole run, less than the error of its mean.
     # A given model's hidden state may act so strongly that any more than the least would pass for process noise.
-    local, least = local[:, :states], max(0.3 / samples.longest * (not problem.has_given_hidden), LEAST_SLACK)
+    local, least = local[:, :states], max(0.3 / samples.longest * (not problem.has_given_hidden), LEAST_CONTINUITY_STD)
     exposure = samples.arrivals.step[:, None] if problem.method.objective == "latent" else 1.0
     gained = samples.tensor((noise.process_noise / noise.scatter[:states]) ** 2) * local * exposure
     continuity_variance = torch.where(samples.known_start, EXACT**2 * local, least**2 * local + gained)

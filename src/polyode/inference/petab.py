@@ -17,8 +17,8 @@ from polyode.inference.work import Meter
 from polyode.io.petab.problem import Parameters, PetabProblem
 from polyode.results.equations import Doubt, Equations
 from polyode.solvers.shooting.likelihood import Likelihood
-from polyode.solvers.shooting.multistart import CONFIRMED, FINE, SAME, Minima, Objective, Space, refine, search
-from polyode.solvers.shooting.system import System
+from polyode.solvers.shooting.multistart import CONFIRMED, FINE, SAME, Cost, Minima, Space, refine, search
+from polyode.solvers.shooting.system import ShootingSystem
 
 SIZE = 0.1  # of a state, as far as the solver's absolute error goes: nothing in the tables tells it
 UNKNOWN = 0.25  # a parameter that keeps this share of the variance that its bounds allow is not identified
@@ -35,7 +35,7 @@ class PetabFit:
     tuning: Tuning = Tuning()
     meter: Meter = field(default_factory=Meter)
 
-    def minima(self, seed: int, objective: Objective | None = None) -> Minima:
+    def minima(self, seed: int, objective: Cost | None = None) -> Minima:
         """The ends of all the descents, of which the best are then taken to full precision.
 
         `objective` stands in for the likelihood, so that a benchmark can watch it.
@@ -48,7 +48,7 @@ class PetabFit:
 
         with np.errstate(all="ignore"):
             found = search(objective, self.space, draw, least, lambda: self.meter.work / budget, rng)
-            best = np.argsort(found.cost)[: int(self.tuning.finalists)]
+            best = np.argsort(found.cost)[: self.tuning.finalists]
             refined = refine(objective, self.space, found.theta[best])
         if refined.cost.min() == np.inf:
             raise InputError("The model blows up, or its likelihood is undefined, from every start. Narrow the bounds.")
@@ -124,7 +124,7 @@ class PetabFit:
         opens, runs = np.cumsum([0, *map(len, times[:-1])]), len(times)
         inputs = dict(zip(map(Symbol, model.inputs), np.array([u.values[0] for u in problem.data.inputs]).T))
         states = list(map(Symbol, model.states))
-        system = System(
+        system = ShootingSystem(
             states,
             Symbol(model.time),
             [model.start_formulas[name] for name in model.states],

@@ -56,6 +56,10 @@ class ScaledRows:
         """False for a replicate of the row before."""
         return np.r_[True, (np.diff(self.t) != 0) | (np.diff(self.run) != 0)]
 
+    @cached_property
+    def node(self) -> Int[np.ndarray, " row"]:
+        return np.cumsum(self.opens_node) - 1
+
 
 def _with_events(data: Trajectories, model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The time, index and trajectory of each row, with a blank one for each start or dose that has none."""
@@ -99,7 +103,7 @@ class Samples:
         seen = np.isfinite(values)
         self.y, self.seen = self.tensor(np.where(seen, values, 0.0)), self.tensor(seen.astype(float))
         self.censored = self.tensor(under) if under.any() else None
-        self.node = None if len(first) == len(rows.t) else self.tensor(np.cumsum(rows.opens_node) - 1)
+        self.node = None if len(first) == len(rows.t) else self.tensor(rows.node)
         self.absent = _absent(data, model)  # an absent state's zeros constrain the model, but sample no noise
         telling = seen & ~under & ~self.absent[rows.trajectory]
         self.telling, self.count = self.tensor(telling), int(telling.sum())

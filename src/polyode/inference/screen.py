@@ -17,7 +17,7 @@ from sympy import Dummy, Symbol
 from polyode.inference.problem import Problem
 from polyode.solvers.shooting.likelihood import Likelihood
 from polyode.solvers.shooting.multistart import FINE, ROUGH, Minima, Quadratic, Space, search
-from polyode.solvers.shooting.system import System
+from polyode.solvers.shooting.system import ShootingSystem
 from polyode.symbolic import Abs
 from polyode.terms.scaled import Theta
 
@@ -106,7 +106,7 @@ class Screen:
         return Space(self._spread(LINEAR * self.problem.guesses.sizes, 0.01 * units + 0 * self._first), *limits)
 
     @cached_property
-    def system(self) -> System:
+    def system(self) -> ShootingSystem:
         problem, model, samples, units = self.problem, self.problem.model, self.problem.samples, self.problem.units
         states, runs = list(map(Symbol, model.states)), len(samples.opens)
         starts = [Dummy() for _ in states]
@@ -129,7 +129,7 @@ class Screen:
         known_terms = {(i, j): model.coefficients[i, j] for i, j in np.argwhere(model.coefficients).tolist()}
         for (i, j), coefficient in [*known_terms.items(), *problem.terms.unknowns.formulas.items()]:
             rates[i] += coefficient * model.monomial(j)
-        return System(
+        return ShootingSystem(
             states,
             Symbol(model.time),
             starts,
@@ -150,7 +150,7 @@ class Screen:
     def likelihood(self) -> Likelihood:
         """Each column has its own noise level, unless they share one or the errors are given."""
         problem, samples, units = self.problem, self.problem.samples, self.problem.units.columns
-        node, error = np.cumsum(samples.rows.opens_node) - 1, samples.rows.error
+        node, error = samples.rows.node, samples.rows.error
         row, column = np.nonzero(samples.telling.cpu().numpy() & (error != 0) & ~problem.smooth.suspects[node])
         values, error = (part[row, column] * units[column] for part in (samples.rows.y, error))
         floor, scale = self._floors[column], (problem.spread * units)[column]

@@ -22,7 +22,7 @@ def split(rows: ScaledRows, thin: bool) -> tuple[tuple[ScaledRows, ...], int]:
     needed = -(-rows.y.size // SHARD_VALUES)
     lags = time_scale(rows.y[:, np.isfinite(rows.y).mean(axis=0) > 0.01], rows.run)
     stride = int(np.clip(lags.min(initial=len(rows.t)) // ROWS_PER_TIME_SCALE, 1, needed)) if thin else 1
-    node = np.cumsum(rows.opens_node) - 1
+    node = rows.node
     opening = node[np.searchsorted(rows.run, rows.run)]
     place, length = node - opening, node[np.searchsorted(rows.run, rows.run, side="right") - 1] - opening + 1
     hands = -(-needed // stride)

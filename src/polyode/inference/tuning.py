@@ -44,7 +44,7 @@ class Tuning:
     budget: float = 4.0  # of work, about in seconds for a small table. It grows with the table
     variants: float = 6.0  # times that budget, for all the variants together
     trailing: float = 0.1  # of that budget, for one step of a search that is behind the best model
-    first_degree: float = 3  # of the first starts
+    first_degree: int = 3  # of the first starts
     reach: float = 2  # degrees searched above the highest in use, since odd or even powers may be missing
     trusted: float = 60.0  # samples' worth of trust in the regression that starts a search: its errors are correlated
     long: float = 5.0  # terms an equation. More in a start are likely to be large ones that cancel
@@ -55,8 +55,8 @@ class Tuning:
     far: float = 60.0  # a score this much worse than the best is not made up by a better noise model alone
     catch_up: float = 0.1  # a search that is far behind must expect to make up this share of its lag in one round
     confirmations: float = 2  # further starts that must lead to the same model before the rest are spared
-    precise: float = 3e3  # a short model with this signal-to-noise ratio leaves only a solver's error
-    computed: float = 100.0  # data with this signal-to-noise ratio may come from a solver, and hold its artefacts
+    precise: float = 3e3  # a short model leaves only a solver's error, if the noise is this far under a `visible` miss
+    computed: float = 100.0  # data whose noise is this far under it may come from a solver, and hold its artefacts
     artefact: float = 30.0  # times such data's error, under which a term's effect may be an artefact
     equal: float = 2.0  # deviances this close fit equally
     screening: float = 300  # samples' worth of trust in the regression that shortlists candidates, since refits decide
@@ -64,7 +64,7 @@ class Tuning:
     # A given model's constants.
     starts: float = 4.0  # times (unknowns + 2)²: so many starts in vain end the screen of a given model's constants
     sign_penalty: float = 2.0  # for each value: against the signs as written, the screen must leave 1/e of the misfit
-    finalists: float = 3  # the minima of a screen that are fitted in full
+    finalists: int = 3  # the minima of a screen that are fitted in full
     few: float = 60  # among fewer values, a given model's wrong constants or a wild value may pass for noise
     unnatural: float = 10.0  # a solution whose constant is this many times further above its natural size loses a tie
     distinct: float = 0.5  # minima are distinct if a constant differs by this much in its log
@@ -115,6 +115,9 @@ class Tuning:
                 raise InputError(f"tuning.{name} must be a number that is not negative.")
             if field.type is int and not (isinstance(value, Integral) and int(value) > 0):
                 raise InputError(f"tuning.{name} must be a whole number above 0.")
+        for name, least in {"budget": 0, "starts": 0, "gradual": 1}.items():
+            if not least < getattr(self, name) < inf:
+                raise InputError(f"tuning.{name} must be finite, and above {least}.")
 
     @classmethod
     def of(cls, given: Mapping[str, Any] | None) -> "Tuning":

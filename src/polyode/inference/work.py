@@ -30,6 +30,10 @@ class Meter:
         finally:
             self.limit = outer
 
+    def count_elimination(self, values: int, states: int, columns: int) -> None:
+        """Of so many values of the states, for so many columns of a Jacobian."""
+        self.count(100, values * columns * (20 + states + columns / 5))
+
     def count(self, operations: float, values: float) -> None:
         self.work += nominal_seconds(operations, values)
         if self.stop and self.stop():

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler
 
 from polyode.data.arrays import from_arrays
+from polyode.data.rows import is_shared
 from polyode.data.trajectories import Trajectories
 from polyode.datasets import Dataset
 from polyode.errors import InputError
@@ -52,6 +53,8 @@ class TrajectoryDataModule(LightningDataModule):
         **options: Any,
     ) -> None:
         super().__init__()
+        if is_shared(options.get("errors")):
+            raise InputError('errors="shared" is an option of the fit: give PolynomialODE Method(shared_noise=True).')
         if not isinstance(x, Dataset):
             x = Dataset(x if isinstance(x, Trajectories) else from_arrays(x, t, u, feature_names, **options))
         self.dataset: Dataset = x.holding_out(validation_tail, validation_trajectories)

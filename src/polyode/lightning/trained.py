@@ -68,7 +68,10 @@ class TrainedNetwork:
 
     def rates(self, x: Any, u: Any = None, t: Any = 0.0) -> Float[np.ndarray, "*point state"]:
         """At states (..., state), inputs (..., input) and times (...)."""
-        x, units, drive = np.asarray(x, dtype=float), self.field.units, None
+        return self._unchecked_rates(*self.known.as_points(x, u, t))
+
+    def _unchecked_rates(self, x: np.ndarray, u: Any, t: Any) -> Float[np.ndarray, "*point state"]:
+        units, drive = self.field.units, None
         if self.inputs or self.known.features:
             columns = np.empty((*x.shape[:-1], len(self.inputs) + 1))
             columns[..., :-1], columns[..., -1] = u / units.inputs if self.inputs else 0, t
@@ -87,7 +90,7 @@ class TrainedNetwork:
 
     def numpy_field(self, t: Any, x: np.ndarray, u: Any) -> np.ndarray:
         """The rates as the adaptive solvers take them, with the states and the inputs first."""
-        return self.rates(x.T, None if u is None else u.T, t).T
+        return self._unchecked_rates(x.T, None if u is None else u.T, t).T
 
     def simulate(self, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time state"]:
         return simulate_field(self.numpy_field, self, x0, t, u, tolerance=RELU_TOLERANCE if self._bends else TOLERANCE)

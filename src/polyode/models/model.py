@@ -157,14 +157,22 @@ class Model:
 
     def rates(self, x: Any, u: Any = None, t: Any = 0.0) -> Float[np.ndarray, "*point state"]:
         """The right-hand sides at states (..., state), inputs (..., input) and times (...)."""
-        x, inputs = _columns(x, self.states, "x"), _columns(() if u is None else u, self.inputs, "u")
+        x, inputs, times = self.as_points(x, u, t)
         points = x.reshape(-1, len(self.states))
+        rates = NumpyField(self)(times.ravel(), points.T, inputs.reshape(len(points), len(self.inputs)).T)
+        return rates.T.reshape(x.shape)
+
+    def support(self) -> frozenset:
+        """Its terms, whatever other variables it lists."""
+        return frozenset((self.states[i], self.monomial(j)) for i, j in np.argwhere(self.coefficients))
+
+    def as_points(self, x: Any, u: Any, t: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A user's arguments of `rates`, checked and broadcast to one shape."""
+        x, u = _columns(x, self.states, "x"), _columns(() if u is None else u, self.inputs, "u")
         try:
-            inputs = np.broadcast_to(inputs, (*x.shape[:-1], len(self.inputs)))
-            times = np.broadcast_to(t, x.shape[:-1]).ravel()
+            return x, np.broadcast_to(u, (*x.shape[:-1], len(self.inputs))), np.broadcast_to(t, x.shape[:-1])
         except ValueError:
             raise InputError("u and t each need one row, or one for each row of x.") from None
-        return NumpyField(self)(times, points.T, inputs.reshape(len(points), len(self.inputs)).T).T.reshape(x.shape)
 
     def simulate(self, x0: Any, t: Any, u: Any = None) -> Float[np.ndarray, "*start time output"]:
         """The `outputs` at times `t`, from `x0`, under inputs `u`. After a blow-up, which warns, NaN."""

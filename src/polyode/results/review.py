@@ -15,7 +15,7 @@ from polyode.results.notation import digits
 from polyode.results.scoring import Score, score
 from polyode.solvers.adaptive.integration import Effort
 
-# Evaluations, and growth past the data's size. The first look takes a few milliseconds, for some twenty turns of an
+# Evaluations, and growth past the data's size. The first look takes a few milliseconds, for some twenty periods of an
 # orbit. Only a forecast that outgrows it gets the second, which tells a blow-up from steady growth.
 LOOKS = ((1200, 3.0), (50_000, 1e20))
 # An alternative with less evidence is simulated from its own fitted starts. Refining them would take longer than the
@@ -58,7 +58,7 @@ def _digest(data: Trajectories) -> str:
 def with_ladder(equations: Equations, fitted: Score, rungs: Sequence[Equations], data: Trajectories) -> Equations:
     """Adds the simulation error, from its score `fitted`, and the alternatives by size, of which `equations` is one."""
     chosen = replace(equations, simulation_error=fitted.error, alternatives=(), ensemble=())
-    distinct = {_form(rung): rung for rung in reversed(rungs)}
+    distinct = {rung.support(): rung for rung in reversed(rungs)}
     others = [
         replace(
             review(replace(rung, digest=equations.digest), data),
@@ -66,15 +66,10 @@ def with_ladder(equations: Equations, fitted: Score, rungs: Sequence[Equations],
             simulation_error=score(rung, data, fitted, refine=rung.evidence > BEATEN).error,
         )
         for form, rung in distinct.items()
-        if form != _form(equations)
+        if form != equations.support()
     ]
     return replace(
         chosen,
         ensemble=equations.ensemble,
         alternatives=tuple(sorted([chosen, *others], key=lambda rung: (rung.size, -rung.evidence))),
     )
-
-
-def _form(equations: Equations) -> frozenset:
-    """Its terms, whatever other variables it lists."""
-    return frozenset((equations.states[i], equations.monomial(j)) for i, j in np.argwhere(equations.coefficients))

@@ -17,14 +17,14 @@ from polyode.results.equations import Equations
 from polyode.results.starts import Record, Simulator, from_best_start
 from polyode.solvers.adaptive.inputs import knots
 
-# Limits that keep scoring to seconds. A memory is the time in which the data's autocorrelation halves.
+# Limits that keep scoring to seconds. Lengths are in autocorrelation times.
 MAX_TRAJECTORIES = 32
-MAX_MEMORIES = 3000  # in all: 500 turns of an oscillation
-MAX_MEMORIES_EACH = 1000  # a simulation that follows a run for this long, or leaves it, has shown what it will do
+MAX_LENGTH = 3000  # in all: 500 periods of an oscillation
+MAX_LENGTH_EACH = 1000  # a simulation that follows a run for this long, or leaves it, has shown what it will do
 MAX_JUMPS = 10_000  # of the inputs, in all; each restarts the solver
 MAX_STEPS = 600  # that are predicted one at a time, in all
 WINDOWS = 12
-WINDOW_MEMORIES = 4  # two thirds of a turn
+WINDOW_LENGTH = 4  # two thirds of a period
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,15 @@ def score(
     return Score(model, tuple(runs), new, data)
 
 
+def last_state(run: Run, data: Trajectories) -> Float[np.ndarray, " output"]:
+    """Where the simulation ends. If the score covered only the run's beginning, that of as many rows at its end."""
+    times, values, rows = data.times[run.index], data.values[run.index], len(run.record.times)
+    if run.record.times[-1] < times[-1]:
+        record, states = replace(run.record, times=times[-rows:], values=values[-rows:]), len(run.model.states)
+        run = _run(run.model, run.index, record, [], np.full(states, np.nan))
+    return run.simulated[-1]
+
+
 def aligned(model: Simulator, data: Trajectories) -> Trajectories:
     """With the columns in the model's order, and the inputs joined by its rules."""
     columns = getattr(model, "columns", ())
@@ -189,7 +198,7 @@ def _autocorrelation_time(values: np.ndarray) -> int:
 
 def _affordable(record: Record, trajectories: int) -> Record:
     """The first part of a record that is within the limits."""
-    rows = min(MAX_MEMORIES // trajectories, MAX_MEMORIES_EACH) * record.autocorrelation_time
+    rows = min(MAX_LENGTH // trajectories, MAX_LENGTH_EACH) * record.autocorrelation_time
     jumps = knots(record.signal)
     if len(jumps) > MAX_JUMPS // trajectories:
         rows = min(rows, int(record.times.searchsorted(jumps[MAX_JUMPS // trajectories])) + 1)
@@ -200,7 +209,7 @@ def _windows(record: Record, states: int) -> list[tuple[int, int]]:
     """Short beside the record, yet with several times more values than a start has."""
     rows = len(record.times)
     enough = 4 * states * rows // max(np.isfinite(record.values).sum(), 1) + 1
-    length = min(max(min(WINDOW_MEMORIES * record.autocorrelation_time, rows // 4), enough), rows)
+    length = min(max(min(WINDOW_LENGTH * record.autocorrelation_time, rows // 4), enough), rows)
     firsts = range(0, rows - length + 1, length)
     return [(first, first + length) for first in firsts if np.isfinite(record.values[first : first + length]).any()]
 

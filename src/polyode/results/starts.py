@@ -24,10 +24,10 @@ CHAOS = 0.1  # once a nudge grows to this share of the data's spread, a longer r
 FORGOTTEN = 1e-3  # nor can it once every nudge has shrunk to this share of the least that any reached
 FIT_VALUES = 2_000_000  # rows × states²; more are thinned, since they would barely move a start
 ITERATIONS = 12  # for one length of record; a good guess needs two
-LONG = 300  # memories, or fifty turns of an oscillation. On a longer record a start is only refined,
+LONG = 300  # autocorrelation times, or fifty periods of an oscillation. On a longer record a start is only refined,
 REFINEMENTS = 4  # in this many iterations,
 LOST = 0.2  # and not at all if the simulation already misses this share of the variance
-EARLY = 24  # memories in which the hidden states show their sizes
+EARLY = 24  # autocorrelation times in which the hidden states show their sizes
 GAIN = 1e-3  # a step that promises a smaller share of the squared error is not taken
 
 

@@ -62,9 +62,7 @@ def suggest(equations: Equations, t: Any = None, u: Any = None) -> Float[np.ndar
     if not usable.any():
         raise InputError("The model blows up from every start that was tried. Give a shorter span of times t.")
     typical = np.nan_to_num(runs[0][usable, 0])
-    noise = np.hypot(equations.noise.level, equations.noise.growth * typical) + FINEST * np.abs(typical).max(
-        axis=(0, 1)
-    )
+    noise = equations.noise.std(typical) + FINEST * np.abs(typical).max(axis=(0, 1))
     gained = equations.noise.process_parts(noise.shape[-1])[0] ** 2 * (times[-1] - times[0])
     noise = np.sqrt(noise**2 * len(times) / len(rows) + gained) + 1e-300
     predictions = [_prediction(np.nan_to_num(each[usable]) / noise[:, None]) for each in runs]
@@ -97,19 +95,15 @@ def _log_volume(root: np.ndarray) -> Float[np.ndarray, " start"]:
 
 def _rivals(equations: Equations) -> list[tuple[Equations, float]]:
     """The chosen model and the likeliest others, each with the log of its weight."""
-    own, members = _form(equations), sorted(equations.ensemble, key=lambda member: -member.evidence)
-    forms = {_form(rung): (rung, rung.evidence) for rung in equations.alternatives if rung.covariance is not None}
+    own, members = equations.support(), sorted(equations.ensemble, key=lambda member: -member.evidence)
+    forms = {rung.support(): (rung, rung.evidence) for rung in equations.alternatives if rung.covariance is not None}
     for member in members:
-        if not _form(member) > own:  # the band gives larger models more weight than their evidence
-            forms.setdefault(_form(member), (member, member.evidence - members[0].evidence))
+        if not member.support() > own:  # the band gives larger models more weight than their evidence
+            forms.setdefault(member.support(), (member, member.evidence - members[0].evidence))
     others = sorted(
         (pair for form, pair in forms.items() if form != own and pair[1] > LEAST), key=lambda pair: -pair[1]
     )
     return [(equations, 0.0), *others[: RIVALS - 1]]
-
-
-def _form(model: Equations) -> frozenset:
-    return frozenset((model.states[i], model.monomial(j)) for i, j in np.argwhere(model.coefficients))
 
 
 def _region(equations: Equations, t: np.ndarray, signal: Signal | None) -> Float[np.ndarray, "2 measured"]:

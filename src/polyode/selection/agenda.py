@@ -8,7 +8,7 @@ from polyode.inference.gauss_newton import Fit
 from polyode.inference.noise import FLOOR
 from polyode.inference.problem import Problem
 from polyode.inference.work import nominal_seconds
-from polyode.selection.criterion import signal_to_noise
+from polyode.selection.criterion import effect_to_noise
 from polyode.selection.state import CLOSING, STARTS, FitState, Incumbent, Task
 
 LAST_START = 5  # above this degree, a search is only widened
@@ -20,7 +20,7 @@ def first_tasks(problem: Problem) -> tuple[Task, ...]:
         guessed = ["guess"] * (not problem.has_given_hidden)
         return tuple(Task(kind, priority=STARTS) for kind in (*guessed, "screen", "slip"))
     terms, top = problem.terms, int(problem.terms.unknowns.degree.max())
-    starts, low = _starts(problem, top, plain=False), min(top, int(problem.tuning.first_degree))
+    starts, low = _starts(problem, top, plain=False), min(top, problem.tuning.first_degree)
     if top > low and not terms.unknowns.open_degree:  # the user expects that degree
         starts.insert(1, Task("sparse start", top))
     if terms.featured.any() and not terms.featured.all():
@@ -35,7 +35,7 @@ def first_tasks(problem: Problem) -> tuple[Task, ...]:
 
 def _starts(problem: Problem, top: int, plain: bool) -> list[Task]:
     tuning, sizes = problem.tuning, [len(problem.terms.up_to(k, plain)) for k in range(min(top, LAST_START) + 1)]
-    first = min(len(sizes) - 1, int(tuning.first_degree))
+    first = min(len(sizes) - 1, tuning.first_degree)
     while first > 2 and sizes[first] > tuning.working_set:
         first -= 1
     usual, starts = list(range(max(first - 1, 1), first + 1)) or [0], []
@@ -99,7 +99,7 @@ def is_exact(problem: Problem, fit: Fit) -> bool:
     """Whether a model is short, and leaves no more than a solver's error."""
     tuning = problem.tuning
     short = len(fit.active) <= tuning.long * len(problem.model.states)
-    return short and signal_to_noise(problem, fit.noise) > tuning.precise
+    return short and effect_to_noise(problem, fit.noise) > tuning.precise
 
 
 def is_faint(problem: Problem, fit: Fit) -> bool:

@@ -35,7 +35,9 @@ class Criterion:
         noise, tuning = fit.noise, problem.tuning
         most = problem.count / max(tuning.fewest_per_term * max(len(fit.theta), len(noise.level)), 1)
         inflation = max(min(inflation, most), 1.0)
-        return cls(np.log(problem.count + 1) + np.log1p((tuning.effect * precision(problem, noise)) ** 2), inflation)
+        return cls(
+            np.log(problem.count + 1) + np.log1p((tuning.effect * signal_to_noise(problem, noise)) ** 2), inflation
+        )
 
     def score(self, problem: Problem, fit: Fit) -> float:
         return self.score_of(problem, fit.subset, fit.deviance)
@@ -117,14 +119,14 @@ def selection_of(problem: Problem, design: np.ndarray, target: np.ndarray, scori
     return Selection.of(*projected(design[:, ~held], target, design[:, held]), scoring)
 
 
-def precision(problem: Problem, noise: NoiseModel) -> float:
+def signal_to_noise(problem: Problem, noise: NoiseModel) -> float:
     """How many times the noise a state's spread is, typically."""
     return float(np.exp(np.log(problem.spread / noise.total)[problem.measured].mean()))
 
 
-def signal_to_noise(problem: Problem, noise: NoiseModel) -> float:
+def effect_to_noise(problem: Problem, noise: NoiseModel) -> float:
     """How many times the noise a real term's effect is, at the least."""
-    return problem.tuning.visible * precision(problem, noise)
+    return problem.tuning.visible * signal_to_noise(problem, noise)
 
 
 def inflation_of(problem: Problem, reduction: Reduction) -> float:

@@ -38,7 +38,7 @@ def doubts_of(problem: Problem, state: FitState, equations: Equations, posterior
     )
     poor = _no_terms(equations) or _contradicted_start(problem, best) or _explains_little(problem, best, equations)
     messages = {
-        "unexplained": poor or _flaw(problem, best),
+        "unexplained": poor or _failed_shards(problem, state) or _flaw(problem, best),
         "rivals": " ".join(filter(None, rivals)),
         "unidentified": _unidentified(equations),
         "noise": _short_memory(problem, best),
@@ -50,7 +50,7 @@ def doubts_of(problem: Problem, state: FitState, equations: Equations, posterior
 
 def explained_shares(problem: Problem, best: Incumbent) -> np.ndarray:
     """Of each column's variance, that the model predicts one step ahead."""
-    return 1 - (best.fit.noise.total / problem.spread)[problem.measured].clip(max=1) ** 2
+    return 1 - best.fit.noise.relative(problem).clip(max=1) ** 2
 
 
 def _no_terms(equations: Equations) -> str:
@@ -85,7 +85,8 @@ def _contradicted_start(problem: Problem, best: Incumbent) -> str:
         eased, count = replace(point, weights=weights), int(freed.sum())
         held, free = (each.predicted(each.full_step) + point.weights.quiet for each in (point, eased))
         freedom = problem.count - len(best.fit.theta) - count
-        miss = float((eased.outcome()[0] - best.fit.x)[freed].square().mean().sqrt()) / problem.spread[state]
+        moved = eased.outcome()[0][:, : freed.shape[1]] - best.fit.x
+        miss = float(moved[freed].square().mean().sqrt()) / problem.spread[state]
         chance = fdtrc(count, freedom, (held / free - 1) * freedom / count)
         if miss > problem.tuning.visible and chance < problem.tuning.false_alarm:
             return (
@@ -95,8 +96,17 @@ def _contradicted_start(problem: Problem, best: Incumbent) -> str:
     return ""
 
 
+def _failed_shards(problem: Problem, state: FitState) -> str:
+    if not (state.totals and state.totals.failed):
+        return ""
+    return (
+        f"The model blows up, or is undefined, on {state.totals.failed} of the {len(problem.shards)} parts in which "
+        "the data were fitted, and those were left out. Look in the data for a jump or for wild values."
+    )
+
+
 def _flaw(problem: Problem, best: Incumbent) -> str:
-    misses, given = (best.fit.noise.total / problem.spread)[problem.measured], not problem.terms.searched
+    misses, given = best.fit.noise.relative(problem), not problem.terms.searched
     if best.flaw:
         kind, column = best.flaw.kind, int(problem.measured[: best.flaw.column].sum())
     elif best.memory or (
@@ -107,9 +117,9 @@ def _flaw(problem: Problem, best: Incumbent) -> str:
         return ""
     degree = problem.terms.degree(best.fit.active)
     series = not given and degree >= min(problem.terms.unknowns.degree.max(), 4)
-    drifts = not best.fit.noise.deterministic and problem.method.objective == "latent"
+    stochastic = not best.fit.noise.deterministic and problem.method.objective == "latent"
     long = len(best.fit.active) > problem.tuning.long * len(misses)  # a solver's error leaves a short model
-    if misses.max() < (problem.tuning.series if series or drifts or long else problem.tuning.slight):
+    if misses.max() < (problem.tuning.series if series or stochastic or long else problem.tuning.slight):
         return ""
     column = column if misses[column] > misses.max() / 3 else int(misses.argmax())
     seen, remedy = FLAWS[kind]
@@ -118,7 +128,7 @@ def _flaw(problem: Problem, best: Incumbent) -> str:
     remedy = FLAWS["state"][1] if series and misses.max() < problem.tuning.visible else remedy
     return (
         f"The {'given model' if given else 'best model'} misses {PLAIN.name(problem.data.names[column])} by "
-        f"{100 * misses[column]:.2g}% of its spread{' in each step' * drifts}, and its errors {seen}. {remedy}."
+        f"{100 * misses[column]:.2g}% of its spread{' in each step' * stochastic}, and its errors {seen}. {remedy}."
     )
 
 
@@ -126,7 +136,7 @@ def _short_memory(problem: Problem, best: Incumbent) -> str:
     noise, rows = best.fit.noise, problem.samples.longest
     if noise.white or best.flaw or rows >= problem.tuning.short or problem.method.objective != "latent":
         return ""
-    miss = (noise.total / problem.spread)[problem.measured].max()
+    miss = noise.relative(problem).max()
     return "" if miss < problem.tuning.series else (
         f"The errors, of {100 * miss:.2g}% of the spread, persist from row to row. In runs of {rows} rows, noise with "
         "memory cannot be told from a missing term or state. Longer runs would tell."

@@ -30,7 +30,7 @@ def over_variants(point: Linearisation, state: FitState, own: Posterior) -> Mixt
 
 
 def band_shares(mixture: Mixture) -> Float[np.ndarray, " variant"]:
-    """A law that fits as closely as the chosen model may still decide the future, however dear it is. So such laws
+    """A variant that fits as closely as the chosen one may still decide the future, whatever its penalty. So these
     have a share of their own, as the simple terms do that the data could not have shown.
     """
     shares, point = np.array([share for share, _, _ in mixture]), mixture[0][1]

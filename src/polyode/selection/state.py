@@ -67,6 +67,7 @@ class Totals:
     limits: Float[np.ndarray, "2 trajectory state"]  # the first and last states
     last_covariance: Float[np.ndarray, "state state"]  # of the first trajectory's last state
     outliers: Int[np.ndarray, "outlier 2"]
+    failed: int = 0  # shards on which the model is not finite, and which are left out
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Numerical methods that know nothing of data or models: integration, least squares and subset selection."""
+"""Numerical methods that know nothing of models or models: integration, least squares and subset selection."""

@@ -1,4 +1,4 @@
-"""Levenberg-Marquardt, for every nonlinear least-squares problem here.
+"""Levenberg-Marquardt.
 
 The damping is set through a trust region (Moré, 1978): a step has some share of the Gauss-Newton step's length. The
 share follows the gain ratio, which is the cost's actual decrease over the predicted one (Nielsen, 1999).

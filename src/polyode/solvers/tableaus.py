@@ -22,10 +22,12 @@ class Tableau:
     def __post_init__(self) -> None:
         if not (np.allclose(self.a.sum(axis=1), self.c) and np.isclose(self.b.sum(), 1)):
             raise ValueError("A tableau's rows must sum to its nodes, and its weights to 1.")
+        if self.implicit and not np.allclose(self.a[-1], self.b):
+            raise ValueError("An implicit tableau must be stiffly accurate: its last row must be its weights.")
 
     @cached_property
     def implicit(self) -> bool:
-        return bool(self.a[0].any())
+        return bool(np.triu(self.a).any())
 
 
 def explicit(order: int, rows: Sequence[Sequence[float]], b: Sequence[float], c: Sequence[float]) -> Tableau:

@@ -1,6 +1,6 @@
 """Expressions as users write them, to SymPy and back, and to functions of arrays. No text is ever evaluated."""
 
-from polyode.symbolic.evaluation import FUNCTIONS, Abs, Max, Min, evaluator, sign
+from polyode.symbolic.evaluation import FUNCTIONS, Abs, evaluator, sign
 from polyode.symbolic.parser import parse, split, summands
 from polyode.symbolic.printing import unparse
 from polyode.symbolic.sides import definition, derivative, equation, first_order
@@ -8,8 +8,6 @@ from polyode.symbolic.sides import definition, derivative, equation, first_order
 __all__ = [
     "FUNCTIONS",
     "Abs",
-    "Max",
-    "Min",
     "definition",
     "derivative",
     "equation",

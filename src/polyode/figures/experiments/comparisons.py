@@ -56,13 +56,13 @@ def forecasts(models: Mapping[str, Any], data: Trajectories, start: np.ndarray, 
     return figure
 
 
-def plane(axes: Axes, data: Trajectories, region: Region, colour: str = COLOURS[1]) -> Artist:
+def plane(axes: Axes, data: Trajectories, region: Region) -> Artist:
     """The region, with the data on it."""
     axes.set(xlim=(region.low[0], region.high[0]), ylim=(region.low[1], region.high[1]), xlabel=plain(data.names[0]))
     if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
         axes.set_ylabel(plain(data.names[1]))
     x, y = np.concatenate(data.values).T
-    return points(axes, x, y, colour)
+    return points(axes, x, y, COLOURS[1])
 
 
 def arrows(axes: Axes, model: Any, region: Region, speeds: LogNorm | None = None) -> Quiver:

@@ -64,7 +64,7 @@ def document(equations: Equations) -> str:
     try:
         import libsbml
     except ImportError:
-        raise InputError("SBML needs python-libsbml. Install it with: pip install python-libsbml") from None
+        raise InputError("Exporting SBML needs python-libsbml: pip install python-libsbml") from None
     formulas = (*equations.sympy().values(), *equations.observations.values(), *equations.start_formulas.values())
     start_time = equations.span[0] if equations.span else equations.start_time or 0
     start_time *= sympy.Tuple(*formulas).has(sympy.Symbol(equations.time))

@@ -14,7 +14,7 @@ SAME = 4.0  # fits of one model converge to within this χ² of each other
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class Realisation:
     """A model with inferred states, in one choice of coordinates."""
 
     problem: Problem
@@ -80,13 +80,13 @@ class Form:
         sketch = self.sketch
         return float(np.abs(sketch.x[:, sketch.inferred] * [sketch.terms[each] for each in sketch.entries]).mean())
 
-    def predicts_as(self, other: "Form") -> bool:
+    def predicts_as(self, other: "Realisation") -> bool:
         """Whether the two are one model, as far as the measured states show."""
         apart = (self.sketch.x - other.sketch.x) / self.fit.noise.scatter
         return bool(np.square(apart[:, self.problem.measured]).sum() < SAME)
 
 
-def preferred(forms: list[Form]) -> Form:
+def preferred(forms: list[Realisation]) -> Realisation:
     """Of the best model's sparsest forms: compartments, or else a second-order equation, or else the least unseen."""
     least, margin = min(form.score for form in forms), forms[0].problem.tuning.margin
     best = min(forms, key=lambda form: (form.score > least + margin / 2, len(form.fit.active), form.score))

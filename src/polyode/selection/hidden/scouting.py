@@ -21,7 +21,7 @@ from polyode.models.request import Request
 from polyode.models.units import Units
 from polyode.selection.agenda import budget, is_explained
 from polyode.selection.hidden.coordinates import other_forms
-from polyode.selection.hidden.forms import Form
+from polyode.selection.hidden.forms import Realisation
 from polyode.selection.hidden.sketch import Place
 from polyode.selection.hidden.starts import filters, flows, regressions
 from polyode.selection.state import FitState, Task
@@ -41,8 +41,8 @@ BY_SCORE = attrgetter("score")
 @dataclass(frozen=True)
 class Scout:
     free: Problem  # the user's problem with the further states, and with no entries
-    found: list[Form] = field(default_factory=list)
-    simple: list[Form] = field(default_factory=list)  # those with flows and linear terms alone
+    found: list[Realisation] = field(default_factory=list)
+    simple: list[Realisation] = field(default_factory=list)  # those with flows and linear terms alone
 
     def request(self, entries: dict[Place, float], barred: Sequence[Place] = ()) -> Request:
         request = self.free.variant.request
@@ -55,7 +55,7 @@ class Scout:
 
         A further round needs a model that is better than the `rival` score, and yet does not explain the data.
         """
-        limit, degree = self.free.meter.work + work, int(self.free.tuning.first_degree)
+        limit, degree = self.free.meter.work + work, self.free.tuning.first_degree
         for entries in rounds:
             problems = list(islice(self._problems(entries), self.free.tuning.entries))
             points = (point for problem in self._within(problems, limit - 0.6 * work) for point in regressions(problem))
@@ -80,30 +80,30 @@ class Scout:
     def _is_explained(self) -> bool:
         return any(is_explained(form.problem, form.fit) for form in self.found[:1])
 
-    def _keep(self, forms: Iterable[Form]) -> None:
+    def _keep(self, forms: Iterable[Realisation]) -> None:
         self.found[:] = sorted([*self.found, *(form for form in forms if form.has_dynamics)], key=BY_SCORE)
 
     def _within(self, items: list[Item], limit: float) -> Iterator[Item]:
         """The first two, and then as many as the work allows."""
         return (item for k, item in enumerate(items) if k < 2 or self.free.meter.work < limit)
 
-    def _go_on(self, forms: list[Form], limit: float) -> None:
+    def _go_on(self, forms: list[Realisation], limit: float) -> None:
         """Searches on from the best of these."""
         self._keep(forms)
         for form in self._within(_distinct(forms)[: self.free.tuning.kept_starts], limit):
             if not (self._is_explained and trails(form, self.found[0].score)):
-                self._keep(_searched(Linearisation.at(form.problem, form.fit), int(self.free.tuning.first_degree)))
+                self._keep(_searched(Linearisation.at(form.problem, form.fit), self.free.tuning.first_degree))
 
-    def _pruned(self, start: Callable, problems: list[Problem], limit: float) -> list[Form]:
+    def _pruned(self, start: Callable, problems: list[Problem], limit: float) -> list[Realisation]:
         """The best of these starts, and of those with linear entries, without the terms that they do not need."""
-        begun = [Form(each, point.result) for each in self._within(problems, limit) for point in start(each)]
+        begun = [Realisation(each, point.result) for each in self._within(problems, limit) for point in start(each)]
         begun.sort(key=lambda form: form.fit.deviance)
         linear = [form for form in begun if form.has_linear_entries]
         best = dict.fromkeys([*begun[:1], *linear[:1], *begun[1 : self.free.tuning.refined]])
         points = (Linearisation.at(form.problem, form.fit) for form in self._within(list(best), limit))
         return [form for point in points for form in _searched(point, NO_MORE) if form.has_dynamics]
 
-    def _reentered(self, form: Form) -> Iterator[Linearisation]:
+    def _reentered(self, form: Realisation) -> Iterator[Linearisation]:
         """With another term as a state's entry. The old one is then optional, and may prove needless."""
         sketch, states = form.sketch, len(self.free.model.states)
         for k, state in enumerate(sketch.inferred):
@@ -136,18 +136,18 @@ class Scout:
         return f"{unparse(variables[state])}': {unparse(monomial)}"
 
 
-def trails(form: Form, score: float) -> bool:
+def trails(form: Realisation, score: float) -> bool:
     """Whether it is too far behind this score to be of interest."""
     return form.score > score + form.problem.tuning.far + form.problem.count / 10
 
 
-def _distinct(forms: list[Form]) -> list[Form]:
+def _distinct(forms: list[Realisation]) -> list[Realisation]:
     """The best fit of each model, the best first."""
     forms = sorted(forms, key=BY_SCORE, reverse=True)
     return sorted({(form.sketch.entries, form.fit.subset): form for form in forms}.values(), key=BY_SCORE)
 
 
-def _in_other_coordinates(start: Form, degree: int) -> list[Form]:
+def _in_other_coordinates(start: Realisation, degree: int) -> list[Realisation]:
     """The forms that changes of coordinates lead to, and searches from those, best first while any is near the best."""
     problem, margin = start.problem, start.problem.tuning.margin
     limit = problem.meter.work + 2 * problem.tuning.short_search * budget(problem)
@@ -163,14 +163,14 @@ def _in_other_coordinates(start: Form, degree: int) -> list[Form]:
         for short, whole in other_forms(form.sketch, degree):
             if (terms := frozenset(short.terms)) not in seen and problem.meter.work < limit:
                 seen.add(terms)
-                forms.append(Form(problem, settle(short.in_problem(problem)).result))
+                forms.append(Realisation(problem, settle(short.in_problem(problem)).result))
                 if not forms[-1].score < form.score + margin and whole.terms.keys() != terms:
                     forms += _searched(whole.in_problem(problem), NO_MORE)
         forms = [form for form in forms if form.has_dynamics]
     return forms[1:]
 
 
-def _searched(point: Linearisation, degree: int, rounds: float = np.inf) -> list[Form]:
+def _searched(point: Linearisation, degree: int, rounds: float = np.inf) -> list[Realisation]:
     """The best model that a short search from this point meets, if there is any."""
     problem = point.problem
     state = FitState(()) if point.cost == np.inf else FitState(()).moved_to(point, Task("first steps", degree))
@@ -178,4 +178,4 @@ def _searched(point: Linearisation, degree: int, rounds: float = np.inf) -> list
         while state.agenda and (not state.best or (not problem.meter.spent and len(state.visited) < rounds)):
             task = state.agenda[0]
             state = STEPS[task.kind](problem, replace(state, agenda=state.agenda[1:]), task)
-    return [Form(problem, state.best.fit)] if state.best else []
+    return [Realisation(problem, state.best.fit)] if state.best else []

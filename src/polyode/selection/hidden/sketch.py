@@ -65,4 +65,4 @@ class Sketch:
         x, noise = problem.samples.tensor(sketch.x), sketch.noise
         if (noise.process_noise * ~problem.has_process_noise).any():
             return along(problem, replace(problem.smooth, values=sketch.x), active, theta)
-        return Linearisation.fresh(problem, active, theta, x, replace(noise, size=None if noise.size is None else x))
+        return Linearisation.fresh(problem, active, theta, x, noise.along(x))

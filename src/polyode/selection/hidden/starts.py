@@ -25,7 +25,7 @@ def regressions(problem: Problem) -> Iterator[Linearisation]:
     if (problem.smooth.level > tuning.faint * problem.spread).any():
         curves.append(problem.interpolant)
     for curve in (with_hidden(problem, curve) for curve in curves):
-        for degree in range(int(tuning.first_degree), 0, -1):
+        for degree in range(tuning.first_degree, 0, -1):
             if len(columns := problem.terms.up_to(degree)) <= tuning.working_set or degree < 3:
                 point = sparse_start(problem, columns, curve)
                 if point.fit.subset not in met:

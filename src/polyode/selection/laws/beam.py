@@ -29,7 +29,7 @@ def law_penalty(problem: Problem, number: int) -> float:
     return problem.tuning.law_penalty + LAWS[number].rarity
 
 
-class Prices:
+class Penalties:
     """The criterion's penalty, nearly as the model will pay it once its laws are features."""
 
     def __init__(self, problem: Problem, criterion: Criterion, equations: int) -> None:
@@ -54,19 +54,20 @@ class Prices:
 class Beam:
     """The forms of one equation that have been scored. The other equations keep their terms, but not their values."""
 
-    def __init__(self, columns: Columns, prices: Prices, misfit: Callable, others: Sequence[Form]) -> None:
-        self.columns, self.prices, self.misfit, self.tuning = columns, prices, misfit, prices.problem.tuning
+    def __init__(self, columns: Columns, penalties: Penalties, misfit: Callable, others: Sequence[Form]) -> None:
+        self.columns, self.penalties, self.misfit, self.tuning = columns, penalties, misfit, penalties.problem.tuning
         self.other_terms = tuple(term for form in others for term in form.terms)
         self.shared: Inner = {use: values for form in others for use, values in form.inner.items()}
         self.found: dict[tuple[Term, ...], Form] = {}
         self.bases: dict[tuple[Term, ...], np.ndarray] = {}  # what each form can fit with small changes of constants
         self.grown: set[tuple[Term, ...]] = set()
-        self.price = cache(self._price)
+        self.penalty = cache(self._penalty)
 
-    def _price(self, terms: tuple[Term, ...]) -> float:
+    def _penalty(self, terms: tuple[Term, ...]) -> float:
         """Another equation's law is not quite free, or two that share a poor law would hold each other to it."""
         borrowed = {use for term in terms for use in term.uses if use in self.shared}
-        return self.prices.of_terms(terms + self.other_terms) + sum(self.prices.of_use[u.number] for u in borrowed) / 2
+        again = sum(self.penalties.of_use[use.number] for use in borrowed) / 2
+        return self.penalties.of_terms(terms + self.other_terms) + again
 
     def ranked(self) -> list[Form]:
         return sorted(self.found.values(), key=lambda form: form.score)
@@ -123,7 +124,7 @@ class Beam:
         best, basis = self._solved(form, moving)
         for _ in range(STEPS if len(basis) > len(form.terms) and best.score < np.inf else 0):
             cells, squares = _fitted(basis, self.columns.target)
-            if not self.misfit(squares) + self.price(form.terms) < best.score - 0.2:
+            if not self.misfit(squares) + self.penalty(form.terms) < best.score - 0.2:
                 break
             cells = cells[len(form.terms) :] / max(1, np.abs(cells[len(form.terms) :]).max() / 1.5)
             trial, slopes = self._solved(self._moved(best, moving, cells), moving)
@@ -150,21 +151,21 @@ class Beam:
     def _solved(self, form: Form, moving: list[Use]) -> tuple[Form, Float[np.ndarray, "term+constant row"]]:
         """The form with its best coefficients; and its columns, followed by the fit's slopes in the constants."""
         parts, target = self.columns.of(form.terms, form.inner), self.columns.target
-        self.prices.problem.meter.count(25 + 10 * len(moving), 30 * len(parts) * len(target))
+        self.penalties.problem.meter.count(25 + 10 * len(moving), 30 * len(parts) * len(target))
         design = np.array([part[0] for part in parts]).reshape(len(parts), len(target))
         coefficients, squares = _fitted(design, target)
         slopes = []
         for use in moving:
             own = [c * part[1:] for term, part, c in zip(form.terms, parts, coefficients) if use in term.uses]
             slopes.append(sum((each for each in own if len(each)), np.zeros((len(form.inner[use]), len(target)))))
-        score = float(self.misfit(squares)) + self.price(form.terms) if np.isfinite(squares) else np.inf
+        score = float(self.misfit(squares)) + self.penalty(form.terms) if np.isfinite(squares) else np.inf
         return Form(form.terms, form.inner, coefficients, score), np.concatenate([design, *slopes])
 
     def _offers(self, form: Form) -> list[Form]:
         """The best additions to a form, scored as if all the constants could move a little."""
         columns, basis = self.columns, self.bases[form.terms]
         basis = basis[np.abs(basis).max(axis=1) > 0]
-        if len(basis) + 4 > min(len(columns.target), self.prices.problem.count) or not np.isfinite(basis).all():
+        if len(basis) + 4 > min(len(columns.target), self.penalties.problem.count) or not np.isfinite(basis).all():
             return []
         basis = np.linalg.qr(basis.T)[0]
         rest = columns.target - basis @ (columns.target @ basis)
@@ -178,7 +179,8 @@ class Beam:
         misfits = self.misfit(np.maximum(rest @ rest - np.fmax(gains, 0), 0))
         unpaid = np.array([use not in inner for use in self._fixed_uses], dtype=float)
         rough = (
-            misfits + np.r_[self._fixed_prices + self._holds @ unpaid, [self.prices.of_first(t.degree) for t in reused]]
+            misfits
+            + np.r_[self._fixed_penalties + self._holds @ unpaid, [self.penalties.of_first(t.degree) for t in reused]]
         )
         order = [j for j in np.argsort(rough).tolist() if terms[j] not in form.terms]
         half = self.tuning.offers // 2
@@ -186,14 +188,14 @@ class Beam:
         offers = [(terms[j], {use: inner.get(use, np.zeros(0)) for use in terms[j].uses}, misfits[j]) for j in picks]
         offers += self._new_laws(form, frame)
         grown = [(tuple(sorted((*form.terms, term))), own, misfit) for term, own, misfit in offers]
-        return [Form(terms, form.inner | own, score=misfit + self.price(terms)) for terms, own, misfit in grown]
+        return [Form(terms, form.inner | own, score=misfit + self.penalty(terms)) for terms, own, misfit in grown]
 
     def _new_laws(self, form: Form, frame: Float[np.ndarray, "row basis+1"]) -> list[tuple[Term, Inner, float]]:
         """The best laws with constants to add, each moved from its grid point by a clipped step of Gauss-Newton."""
-        columns, (entries, lengths, prices) = self.columns, self._dictionary
+        columns, (entries, lengths, penalties) = self.columns, self._dictionary
         if not entries:
             return []
-        self.prices.problem.meter.count(150, 60 * len(entries) * frame.shape[1])
+        self.penalties.problem.meter.count(150, 60 * len(entries) * frame.shape[1])
         shapes = [columns.site.arguments[k].dictionary[1] for k, _ in columns.blocks]
         along = np.concatenate([own @ block for own, block in zip(shapes, columns.smooth @ frame)], axis=1)
         (p0, p1, p2), inside = along[:, :, -1], along[:, :, :-1]
@@ -211,7 +213,7 @@ class Beam:
         gains = (p0 + d1 * p1 + d2 * p2) ** 2 / np.maximum(length, tiny)
         misfits = self.misfit(np.maximum(frame[:, -1] @ frame[:, -1] - np.fmax(gains, 0), 0))
         found: dict[Term, tuple[Term, Inner, float]] = {}
-        for j in np.argsort(misfits + prices)[: 10 * self.tuning.offers].tolist():
+        for j in np.argsort(misfits + penalties)[: 10 * self.tuning.offers].tolist():
             k, factor, (number, power, values) = entries[j]
             use = Use(number, (k,), self._copy + (Use(number, (k,), self._copy) in form.inner))
             term = Term(tuple(sorted(factor + (k,) * power)), (use,))
@@ -232,16 +234,16 @@ class Beam:
 
     @cached_property
     def _dictionary(self) -> tuple[list, Float[np.ndarray, "pair entry"], Float[np.ndarray, " entry"]]:
-        """Every law on its grid, times every factor: the entries, their columns' inner products, and their prices."""
+        """Every law on its grid, times every factor: the entries, their columns' inner products and penalties."""
         entries, lengths = [], [np.zeros((len(_PAIRS), 0))]
         for (k, factor), block in zip(self.columns.blocks, self.columns.smooth):
             own, shapes = self.columns.site.arguments[k].dictionary
             shapes = shapes @ triangular(block.T).T
             entries += [(k, factor, entry) for entry in own]
             lengths.append(np.array([np.einsum("en,en->e", shapes[a], shapes[b]) for a, b in _PAIRS]))
-        steps, uses = [self.prices.of_first(k) for k in range(4)], self.prices.of_use
-        prices = [steps[len(factor) + power + 1] + uses[number] for _, factor, (number, power, _) in entries]
-        return entries, np.concatenate(lengths, axis=1), np.array(prices)
+        steps, uses = [self.penalties.of_first(k) for k in range(4)], self.penalties.of_use
+        penalties = [steps[len(factor) + power + 1] + uses[number] for _, factor, (number, power, _) in entries]
+        return entries, np.concatenate(lengths, axis=1), np.array(penalties)
 
     @cached_property
     def _fixed(self) -> list[Term]:
@@ -249,8 +251,8 @@ class Beam:
         return [term for term in self.columns.fixed if not any(use.law.constants for use in term.uses)]
 
     @cached_property
-    def _fixed_prices(self) -> Float[np.ndarray, " term"]:
-        return np.array([self.prices.of_first(term.degree) for term in self._fixed])
+    def _fixed_penalties(self) -> Float[np.ndarray, " term"]:
+        return np.array([self.penalties.of_first(term.degree) for term in self._fixed])
 
     @cached_property
     def _fixed_uses(self) -> list[Use]:
@@ -258,10 +260,10 @@ class Beam:
 
     @cached_property
     def _holds(self) -> Float[np.ndarray, "term use"]:
-        """The price of each law in each term."""
+        """The penalty of each law in each term."""
         held = [[u in term.uses for u in self._fixed_uses] for term in self._fixed]
         return np.reshape(held, (len(self._fixed), len(self._fixed_uses))) * [
-            self.prices.of_use[u.number] for u in self._fixed_uses
+            self.penalties.of_use[u.number] for u in self._fixed_uses
         ]
 
 

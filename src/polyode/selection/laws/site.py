@@ -157,7 +157,7 @@ class Site:
         present = point.parameter_jacobian[:, :, :active] @ point.problem.samples.tensor(point.fit.theta[:active, None])
         jacobian = torch.cat([own, present, *free, point.parameter_jacobian[:, :, active:]], dim=2)
         width, columns = own.shape[2], jacobian.shape[2]
-        point.problem.meter.count(100, jacobian.numel() * (20 + jacobian.shape[1] + columns / 5))
+        point.problem.meter.count_elimination(len(jacobian) * jacobian.shape[1], jacobian.shape[1], columns)
         triangle = eliminate(point.problem.samples, point.measurements, point.continuity, jacobian).triangle
         triangle = np.nan_to_num(triangle, posinf=0, neginf=0)
         held = triangle[:, width + 1 : -1][:, [True] * sum(part.shape[2] for part in free) + self.held]

@@ -8,7 +8,7 @@ import numpy as np
 
 from polyode.inference.noise import misfit
 from polyode.selection.criterion import Criterion, inflation_of
-from polyode.selection.laws.beam import Beam, Prices
+from polyode.selection.laws.beam import Beam, Penalties
 from polyode.selection.laws.site import Columns, Site
 from polyode.selection.laws.terms import Form, Inner, Term, Use
 
@@ -31,7 +31,7 @@ def promising_forms(site: Site, flawed: bool, allowance: float) -> list[Forms]:
     """
     point, problem = site.point, site.point.problem
     criterion = Criterion.of(problem, point.fit, inflation_of(problem, point.reduction) if flawed else 1.0)
-    prices, margin = Prices(problem, criterion, len(site.directions)), problem.tuning.margin
+    penalties, margin = Penalties(problem, criterion, len(site.directions)), problem.tuning.margin
     least, limit = TRUSTED * point.predicted(point.full_step), problem.meter.work + allowance
 
     def discounted(floor: float, squares: np.ndarray) -> np.ndarray | float:
@@ -52,7 +52,7 @@ def promising_forms(site: Site, flawed: bool, allowance: float) -> list[Forms]:
         for narrow in [False] if flawed or _is_series(own) else [True, False]:
             columns = Columns(site, equation, own, [free[k] for k in others], narrow)
             floor = least + INTERPOLATED * columns.target @ columns.target
-            beam = Beam(columns, prices, partial(discounted, floor), [forms[k] for k in others])
+            beam = Beam(columns, penalties, partial(discounted, floor), [forms[k] for k in others])
             beam.around(own)
             ranked = beam.ranked()
             if not narrow:

@@ -93,7 +93,7 @@ class Argument:
 
     def __init__(self, points: Float[np.ndarray, " point"], known: Range, unit: float, numbers: list[int]) -> None:
         """`points` are in the user's units, and `numbers` are those of the laws that may be used."""
-        self.range, self.unit, margin = known, unit, 0.05 * known.width
+        self.unit, margin = unit, 0.05 * known.width
         low, high = max(points.min(), known.low - margin), min(points.max(), known.high + margin)
         low, high = min(low, known.low), max(high, known.high)
         if known.unsigned:

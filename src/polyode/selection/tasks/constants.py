@@ -25,7 +25,7 @@ SAMPLED_RUNS = 8  # at the least
 def from_guess(problem: Problem, state: FitState, task: Task) -> FitState:
     """Multiple shooting from the smoothed data. That settles most models whose states are all measured."""
     x = problem.states_along(problem.smooth).cpu().numpy()
-    return fit_constants(problem, state, replace(task, fit=_loose(problem, guess(problem), x).fit))
+    return fit_constants(problem, state, replace(task, fit=_stochastic(problem, guess(problem), x).fit))
 
 
 def screen(problem: Problem, state: FitState, task: Task) -> FitState:
@@ -46,7 +46,9 @@ def screen(problem: Problem, state: FitState, task: Task) -> FitState:
     for theta in reversed(_finalists(sample, sample.minima(budget(sample.problem)))):
         constants, x = search.solution(theta if sample.problem is problem else search.with_constants(theta))
         if np.isfinite(x[:, : len(model.states)]).all():
-            state = state.queued(Task("constants", fit=(_loose if nudged else _tight)(problem, constants, x).fit))
+            state = state.queued(
+                Task("constants", fit=(_stochastic if nudged else _deterministic)(problem, constants, x).fit)
+            )
     return state
 
 
@@ -127,11 +129,11 @@ def _finalists(search: Screen, minima: Minima) -> list[np.ndarray]:
     for k in order[lag[order] < problem.tuning.margin + 0.1 * problem.count]:
         if all(np.abs(u[k] - u[other]).max(initial=0) > problem.tuning.distinct for other in chosen):
             chosen.append(k)
-    theta = minima.theta[chosen[: int(problem.tuning.finalists)]]
+    theta = minima.theta[chosen[: problem.tuning.finalists]]
     return list(refine(search.objective, search.space, theta, 30).theta) if len(theta) else []
 
 
-def _loose(problem: Problem, theta: np.ndarray, columns: np.ndarray) -> Linearisation:
+def _stochastic(problem: Problem, theta: np.ndarray, columns: np.ndarray) -> Linearisation:
     """With as much process noise as the states change, which keeps the problem nearly linear."""
     x = columns[:, : len(problem.model.states)]
     noise = first_noise(problem, root_mean_square(problem.samples.rises(x), FLOOR) * problem.has_process_noise)
@@ -139,10 +141,10 @@ def _loose(problem: Problem, theta: np.ndarray, columns: np.ndarray) -> Linearis
     return Linearisation.fresh(problem, np.arange(0), theta, problem.samples.tensor(x), noise)
 
 
-def _tight(problem: Problem, theta: np.ndarray, columns: np.ndarray) -> Linearisation:
+def _deterministic(problem: Problem, theta: np.ndarray, columns: np.ndarray) -> Linearisation:
     """On one solution through each run, with the noise that it leaves."""
     if problem.method.objective != "latent":
-        return _loose(problem, theta, columns)
+        return _stochastic(problem, theta, columns)
     samples, states = problem.samples, len(problem.model.states)
     fitted = samples.tensor(np.nan_to_num(columns, posinf=0, neginf=0))
     off = problem.errors.off(samples, samples.at_rows(fitted))[0]
@@ -160,7 +162,7 @@ def _gain(new: Linearisation, old: Linearisation) -> float:
         return -np.inf
     if problem.memoryless and new.fit.noise.white != old.fit.noise.white:
         white = new if new.fit.noise.white else old
-        if ((white.fit.noise.total / problem.spread)[problem.measured] < 1).all():
+        if (white.fit.noise.relative(problem) < 1).all():
             return np.inf if white is new else -np.inf
     exact, signs = all(map(_is_one_solution, points)) and not problem.model.differing, np.sign(guess(problem))
 

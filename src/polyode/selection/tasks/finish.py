@@ -12,7 +12,7 @@ from polyode.inference.noise import FLOOR
 from polyode.inference.problem import Problem
 from polyode.inference.settling import converged, polish, without_memory
 from polyode.selection.agenda import is_faint
-from polyode.selection.criterion import Criterion, evidence_score, inflation_of, redundancy, signal_to_noise
+from polyode.selection.criterion import Criterion, effect_to_noise, evidence_score, inflation_of, redundancy
 from polyode.selection.neighbourhood import Neighbourhood
 from polyode.selection.state import FitState, Incumbent, Task
 
@@ -29,12 +29,12 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
         return replace(state, best=replace(best, fit=polish(point).result))
     flaw = pattern if (pattern := strongest_pattern(point)).gain > problem.tuning.structure else None
     # A true term leaves white residuals. An artefact of the solver that computed the data does not.
-    computed = signal_to_noise(problem, noise) > problem.tuning.computed and not problem.absolute
+    computed = effect_to_noise(problem, noise) > problem.tuning.computed and not problem.absolute
     best = replace(best, flaw=flaw)
     if noise.white:
         if computed and pattern.gain > 2 * problem.tuning.structure:  # a term must not be lost to a chance pattern
             point, best = _pruned(point.under(replace(noise, keep_white=True)), best)
-    elif (plain := (flaw and _without_drift(point, best)) or without_memory(point)) and (computed or flaw):
+    elif (plain := (flaw and _pruned_stepwise(point, best)) or without_memory(point)) and (computed or flaw):
         point, best = _pruned(plain, replace(best, memory=noise))
     elif plain and is_faint(problem, plain.fit):
         # The memory is slight beside the dynamics, so a term that only shows in it may be a flaw of the apparatus.
@@ -49,12 +49,12 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
     return replace(state, best=replace(best, fit=fitted.result), score=score)
 
 
-def _without_drift(point: Linearisation, best: Incumbent) -> Linearisation | None:
+def _pruned_stepwise(point: Linearisation, best: Incumbent) -> Linearisation | None:
     """Small systematic errors add up along a run, and a term can follow their sum. No single step shows it.
 
     So precise data are pruned step by step, if one solution of what remains still keeps close to them.
     """
-    if point.fit.noise.deterministic or signal_to_noise(point.problem, point.fit.noise) < 2:
+    if point.fit.noise.deterministic or effect_to_noise(point.problem, point.fit.noise) < 2:
         return None
     plain = without_memory(_pruned(point, best)[0])
     return plain if plain and is_faint(point.problem, plain.fit) else None
@@ -73,7 +73,7 @@ def _pruned(point: Linearisation, best: Incumbent) -> tuple[Linearisation, Incum
     highest = fit.deviance + problem.count * np.log(max(problem.tuning.artefact, 1) ** 2)
     worst = np.maximum(2 * fit.noise.total, problem.tuning.faint * problem.spread)  # no state is to be given up
     while problem.terms.searched:
-        room = 0.0 if problem.absolute else signal_to_noise(problem, point.fit.noise) - 1
+        room = 0.0 if problem.absolute else effect_to_noise(problem, point.fit.noise) - 1
         floor = min(point.result.deviance + problem.count * np.log(room), highest) if room > 0 else -np.inf
         criterion = replace(Criterion.of(problem, point.fit, inflation), floor=floor)
         candidates = problem.terms.up_to(problem.terms.degree(point.fit.active))

@@ -38,7 +38,7 @@ def accumulate(problem: Problem, state: FitState, task: Task) -> FitState:
         point = _along(problem.shard(task.number), fit)
     shard, reduction = point.problem, point.reduced(totals.columns)
     if not np.isfinite(reduction.logdet):
-        return replace(state, totals=totals)
+        return replace(state, totals=replace(totals, failed=totals.failed + 1))
     design = reduction.triangle[:, :-1]
     target = design[:, problem.terms.places(fit.active, totals.columns)] @ fit.theta - reduction.triangle[:, -1]
     limits = run_limits(shard, point.fit)
@@ -61,11 +61,7 @@ def _along(shard: Problem, fit: Fit) -> Linearisation:
         Linearisation.fresh(shard, fit.active, fit.theta, shard.states_along(shard.smooth), loose).held(), 1
     )
     if point.cost < np.inf:
-        size = None if fit.noise.size is None else point.fit.x
-        point = settle(
-            point.under(replace(fit.noise, size=size, excess=loose.excess, keep_white=fit.noise.keep_white)),
-            rounds=2,
-        )
+        point = settle(point.under(replace(fit.noise.along(point.fit.x), excess=loose.excess)), rounds=2)
     return point
 
 

@@ -6,10 +6,11 @@ put into their sparsest coordinates, and begin the variants.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count, islice
+from itertools import islice
 
 import numpy as np
 
+from polyode.data.names import free_names
 from polyode.errors import InputError
 from polyode.inference.estimation import follows
 from polyode.inference.method import MOST_HIDDEN
@@ -23,7 +24,7 @@ from polyode.models.variables import names_in
 from polyode.results.notation import PLAIN
 from polyode.selection.agenda import budget, first_tasks, is_faint
 from polyode.selection.hidden.coordinates import gauge
-from polyode.selection.hidden.forms import Form, preferred
+from polyode.selection.hidden.forms import Realisation, preferred
 from polyode.selection.hidden.scale import factors, rescaled
 from polyode.selection.hidden.scouting import NO_MORE, ROWS, Entries, Scout, trails
 from polyode.selection.hidden.sketch import Place
@@ -115,10 +116,10 @@ def _with_more_states(problem: Problem, state: FitState) -> list[FitState]:
 
 def _names(root: Problem, states: int) -> tuple[str, ...]:
     taken = {*names_in(root.model), *root.model.constants}
-    return tuple(islice((name for k in count(1) if (name := f"h{k}" if k > 1 else "h") not in taken), states))
+    return tuple(islice(free_names("h", taken), states))
 
 
-def _worth_fitting(scout: Scout, score: float) -> list[Form]:
+def _worth_fitting(scout: Scout, score: float) -> list[Realisation]:
     """The best model and its close rivals. Then, for the ladder, the simplest: linear rates, and any better flow."""
     forms, chosen = scout.found, []
     best = min((form.score for form in forms), default=np.inf)
@@ -150,7 +151,7 @@ def _keeps_close(problem: Problem, state: FitState) -> bool:
     """Whether one solution stays within a slight miss of the data, even if the misses of all its steps add up."""
     assert state.best is not None
     problem, noise = problem.under(state.variant), state.best.fit.noise
-    miss = (noise.total / problem.spread)[problem.measured].max()
+    miss = noise.relative(problem).max()
     return bool(miss * (1 if noise.deterministic else problem.samples.longest) < problem.tuning.slight)
 
 
@@ -198,7 +199,7 @@ def _is_open(root: Problem) -> bool:
 def _leaves_room(problem: Problem, best: Incumbent) -> bool:
     """Whether a model with another state could be likelier than this one."""
     fit, tuning = best.fit, problem.tuning
-    miss = (fit.noise.total / problem.spread)[problem.measured].max()
+    miss = fit.noise.relative(problem).max()
     if not best.is_white:
         if miss > tuning.visible or not fit.noise.deterministic:
             return True
@@ -239,9 +240,9 @@ def _entries(problem: Problem, best: Incumbent, free: Problem) -> Iterator[list[
         ]
 
 
-def _begun(scout: Scout, form: Form, names: tuple[str, ...]) -> FitState:
+def _begun(scout: Scout, form: Realisation, names: tuple[str, ...]) -> FitState:
     """The variant of this form, with its coordinates fixed, and a search that starts from it."""
-    free, sketch, degree = scout.free, form.sketch, int(form.problem.tuning.first_degree)
+    free, sketch, degree = scout.free, form.sketch, form.problem.tuning.first_degree
     asked = free.under(None).variant.request
     if form.is_second_order and asked.prior == Prior() and not asked.structure:
         variant = _at_second_order(free.variant, free.under(None))
@@ -253,7 +254,7 @@ def _begun(scout: Scout, form: Form, names: tuple[str, ...]) -> FitState:
         variant = free.variant.changed("hidden", label, finding=_of_states(names), request=request, inferred=names)
     problem = free.under(variant)
     point = sketch.in_problem(problem)
-    penalty = Form(problem, point.fit).penalty
+    penalty = Realisation(problem, point.fit).penalty
     variant = replace(variant, penalty=variant.penalty + penalty)
     top = int(problem.terms.unknowns.degree.max())
     agenda: tuple[Task, ...] = Task("first steps", min(degree, top)), Task("widen", top, priority=STARTS)

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count, islice
+from itertools import islice
 
 import numpy as np
 
+from polyode.data.names import free_names
 from polyode.errors import InputError
 from polyode.inference.gauss_newton import Linearisation
 from polyode.inference.problem import Problem
@@ -103,7 +104,7 @@ def _variant(site: Site, forms: Forms) -> tuple[Variant, dict[Use, tuple[str, ..
     gone = {name for _, _, constants in site.laws for name in constants}
     gone |= {unparse(LAWS[number].feature(arguments, constants)) for number, arguments, constants in site.laws}
     taken = {*site.names, problem.model.time, *problem.model.constants.keys() - gone}
-    names = {use: tuple(next(_names(each.name, taken)) for each in use.law.constants) for use in sorted(inner)}
+    names = {use: tuple(_claimed(each.name, taken) for each in use.law.constants) for use in sorted(inner)}
     guesses = {name: value for name, value in request.prior.guesses.items() if name not in gone}
     guesses |= {name: float(value) for use in names for name, value in zip(names[use], inner[use])}
     positive = [name for name in request.prior.positive if name not in gone]
@@ -123,12 +124,9 @@ def _variant(site: Site, forms: Forms) -> tuple[Variant, dict[Use, tuple[str, ..
     return old.changed("laws", label, penalty, request=request, laws=laws), names
 
 
-def _names(stem: str, taken: set[str]) -> Iterator[str]:
-    """K, K2, K3, …: those that are free, each marked as taken."""
-    for name in (f"{stem}{k}" if k > 1 else stem for k in count(1)):
-        if name not in taken:
-            taken.add(name)
-            yield name
+def _claimed(stem: str, taken: set[str]) -> str:
+    taken.add(name := next(free_names(stem, taken)))
+    return name
 
 
 def _started(site: Site, forms: Forms, variant: Variant, names: dict[Use, tuple[str, ...]]) -> list[FitState]:
@@ -150,7 +148,7 @@ def _started(site: Site, forms: Forms, variant: Variant, names: dict[Use, tuple[
     for k in {use.arguments[0] for use in names if use.law.domain == "unsigned"} & set(range(x.shape[1])):
         x[:, k] = x[:, k].abs().clamp(min=LEAST)  # noise may have taken it out of the law's domain
     point = Linearisation.fresh(problem, active, theta, x, fit.noise)
-    degree = max(terms.degree(active), int(problem.tuning.first_degree))
+    degree = max(terms.degree(active), problem.tuning.first_degree)
     begun = FitState((Task("first steps", degree),), current=point.result, variant=variant)
     return [begun] if point.cost < np.inf else []
 

@@ -51,13 +51,18 @@ def compare(problem: Problem, state: FitState, task: Task) -> FitState:
             waiting = tuple(w for w in waiting if isinstance(w, str) or problem.under(w.variant).variant.penalty < most)
     leader, problem.meter.work = finished[0], 0.0
     problem = problem.under(leader.variant)
-    while waiting and spent < problem.tuning.variants * budget(problem):
+    owed = problem.method.hidden != "auto" and leader.inferred < int(problem.method.hidden)
+    while waiting and (owed or spent < problem.tuning.variants * budget(problem)):
         first, *rest = waiting
         if not isinstance(first, str):
             begun = replace(first, agenda=(*first.agenda, *CLOSE), finished=finished, waiting=tuple(rest))
             return replace(begun, steps=state.steps, spent=spent)
         waiting = (*PROPOSERS[first](problem, replace(leader, finished=finished[1:])), *rest)
         spent, problem.meter.work = spent + problem.meter.work, 0.0
+    # Beside white noise, a proposer that was not asked would have had little to offer.
+    assert leader.best is not None
+    untried = any(not (isinstance(each, str) and leader.best.is_white) for each in waiting)
+    leader = replace(leader, cut_short=leader.cut_short or (untried and problem.tuning.variants > 0))
     return replace(leader, agenda=_over_shards(problem), finished=finished[1:], steps=state.steps, spent=spent)
 
 

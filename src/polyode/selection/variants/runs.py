@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from itertools import compress, count, islice
+from itertools import compress, islice
 
 import numpy as np
 import sympy
 import torch
 from jaxtyping import Float
 
+from polyode.data.names import free_names
 from polyode.errors import InputError
 from polyode.inference.estimation import first_noise, white_estimate
 from polyode.inference.gauss_newton import Linearisation, descend
@@ -52,12 +53,12 @@ def _varied(problem: Problem, state: FitState) -> list[FitState]:
     point = Linearisation.at(problem, fit)
     point = point if fit.noise.white else descend(white_estimate(point)[0], 3, 3.0)
     point = point.with_free_starts()
-    columns = np.union1d(fit.active, problem.terms.up_to(2, plain=True)[: int(problem.tuning.dense_columns)])
+    columns = np.union1d(fit.active, problem.terms.up_to(2, plain=True)[: int(min(problem.tuning.dense_columns, 1e6))])
     # A term that the model lacks must also pay for its mean.
-    price = state.best.criterion.per_term * ~np.isin(columns, fit.active) + 2 * np.log(len(columns))
+    penalty = state.best.criterion.per_term * ~np.isin(columns, fit.active) + 2 * np.log(len(columns))
     near = Neighbourhood(point, columns, point.reduced(columns), state.best.criterion)
     alone, together = _gains(near)
-    gains, pace = alone - price - np.log(len(problem.data)), together - np.log(len(problem.data))
+    gains, pace = alone - penalty - np.log(len(problem.data)), together - np.log(len(problem.data))
     pace = pace if 1 < len(fit.active) <= problem.tuning.most_varying and not problem.model.differing else -np.inf
     if (most := max(gains.max(), pace)) <= 0:
         return []
@@ -108,7 +109,7 @@ def _begun(near: Neighbourhood, candidates: Subset, paced: bool) -> FitState:
     active, theta = near.solved(tuple(sorted({*near.point.fit.subset, *candidates})))
     model, request, chosen = terms.model, problem.variant.request, np.array(candidates)
     prior, taken = request.prior, (*names_in(model), *model.outputs, *model.constants)
-    names = list(islice((name for k in count(1) if (name := f"k{k}") not in taken), len(chosen)))
+    names = list(islice(free_names("k", taken, "1"), len(chosen)))
     guesses = theta[np.searchsorted(active, chosen)] * problem.terms.theta_unit[chosen]
     # A coefficient that the runs agree on needing keeps its sign, and so differs by factors, as rates do.
     signs = np.where(np.isin(chosen, near.point.fit.active), np.sign(guesses), terms.unknowns.signs[chosen])

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from polyode.solvers.shooting.multistart import Quadratic
-from polyode.solvers.shooting.system import System
+from polyode.solvers.shooting.system import ShootingSystem
 
 MOST_VALUES = 2**21  # of the derivatives that are held at one time
 
@@ -20,7 +20,7 @@ class Likelihood:
     The levels are no parameters: at each θ, each takes its best value within its limits.
     """
 
-    system: System
+    system: ShootingSystem
     node: Int[np.ndarray, " value"]
     output: Int[np.ndarray, " value"]
     values: Float[np.ndarray, " value"]

@@ -24,7 +24,7 @@ class Quadratic(NamedTuple):
     curvature: Float[np.ndarray, "batch parameter parameter"]
 
 
-Objective = Callable[[Float[np.ndarray, "batch parameter"], float], Quadratic]  # of θ and the solver's tolerance
+Cost = Callable[[Float[np.ndarray, "batch parameter"], float], Quadratic]  # of θ and the solver's tolerance
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Minima:
 class Descents:
     """A batch of descents within bounds, each with its own damping (Nielsen, 1999)."""
 
-    def __init__(self, objective: Objective, space: Space, size: int, tolerance: float) -> None:
+    def __init__(self, objective: Cost, space: Space, size: int, tolerance: float) -> None:
         self.objective, self.space, self.tolerance = objective, space, tolerance
         self.low, self.high, count = space.coordinates(space.low), space.coordinates(space.high), len(space.unit)
         self.u, self.slope, self.curvature = (
@@ -140,7 +140,7 @@ class Tally:
 
 
 def search(
-    objective: Objective,
+    objective: Cost,
     space: Space,
     draw: Callable[[int], Float[np.ndarray, " parameter"]],
     least: int,
@@ -174,7 +174,7 @@ def search(
     return Minima(np.array(thetas), np.array(costs))
 
 
-def refine(objective: Objective, space: Space, theta: np.ndarray, trials: int = 200) -> Minima:
+def refine(objective: Cost, space: Space, theta: np.ndarray, trials: int = 200) -> Minima:
     """Takes each of these to its minimum, with an accurate solver."""
     pool, rng = Descents(objective, space, len(theta), FINE), np.random.default_rng(0)
     members, u = np.arange(len(theta)), space.coordinates(theta)

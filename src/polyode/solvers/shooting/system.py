@@ -14,7 +14,7 @@ MOST_STEPS = 300  # of a run, at a tolerance of 1e-4. A solution that needs more
 
 
 @dataclass(frozen=True)
-class System:
+class ShootingSystem:
     """In the user's units. At each node the `outputs` are taken, and then the states become `onward`."""
 
     states: Sequence[Expr]
