@@ -146,4 +146,4 @@ def test_the_callbacks_write_beside_a_csv_log(module, tmp_path):
 @pytest.mark.parametrize("prior", [{"start_time": 0}, {"bounds": {"k": (0, 1)}}])
 def test_a_network_refuses_what_only_gauss_newton_fits(prior):
     with pytest.raises(InputError, match=f"prior.{next(iter(prior))} needs optimizer=gauss_newton"):
-        rotations().dataset.given(prior=Prior(equations=["x' = -k*x + ?"], **prior))
+        rotations().given(prior=Prior(equations=["x' = -k*x + ?"], **prior))

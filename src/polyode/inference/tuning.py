@@ -22,7 +22,8 @@ class Tuning:
     law_penalty: float = 6.0  # for each law that is no polynomial, beside its rarity among laws
     small_library: float = 10.0  # monomials up to degree 2. With more variables an equation is no longer
     offset: float = 5.0  # a variable whose mean is this many times its spread is on a scale with an arbitrary zero
-    fewest_per_term: float = 4.0  # however alike the residuals are, they count as this many for each term
+    fewest_independent: float = 20.0  # residuals count as this many, however alike, or a law's clean data get no terms
+    fewest_per_term: float = 4.0  # and as this many for each term
     hidden_penalty: float = 6.0  # for each state that was not measured, besides its terms and its starts
     idle_penalty: float = 30.0  # if it only says that runs differ, as real ones do, or its terms are not identified
 

@@ -31,8 +31,7 @@ class Meter:
             self.limit = outer
 
     def count_elimination(self, values: int, states: int, columns: int) -> None:
-        """Of so many values of the states, for so many columns of a Jacobian."""
-        self.count(100, values * columns * (20 + states + columns / 5))
+        self.count(100, elimination_values(values, states, columns))
 
     def count(self, operations: float, values: float) -> None:
         self.work += nominal_seconds(operations, values)
@@ -42,3 +41,8 @@ class Meter:
 
 def nominal_seconds(operations: float, values: float) -> float:
     return 3e-6 * operations + 1e-9 * values
+
+
+def elimination_values(values: int, states: int, columns: float) -> float:
+    """The arithmetic of eliminating so many values of the states, for so many columns of a Jacobian."""
+    return values * columns * (60 + 2 * states + columns / 3)

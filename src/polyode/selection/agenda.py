@@ -7,7 +7,7 @@ from polyode.inference.estimation import follows
 from polyode.inference.gauss_newton import Fit
 from polyode.inference.noise import FLOOR
 from polyode.inference.problem import Problem
-from polyode.inference.work import nominal_seconds
+from polyode.inference.work import elimination_values, nominal_seconds
 from polyode.selection.criterion import effect_to_noise
 from polyode.selection.state import CLOSING, STARTS, FitState, Incumbent, Task
 
@@ -51,7 +51,12 @@ def budget(problem: Problem) -> float:
     """The work that a search may do: a fixed amount, and that of some passes over the table with all candidates."""
     columns = min(len(problem.terms.monomial), problem.tuning.working_set) + len(problem.model.constants)
     values, states = len(problem.samples.t) * len(problem.model.states), len(problem.model.states)
-    return problem.tuning.budget * (1 + 3 * nominal_seconds(0, values * columns * (40 + states + columns / 5)))
+    return problem.tuning.budget * (1 + 3 * nominal_seconds(0, elimination_values(values, states, columns)))
+
+
+def whole_budget(problem: Problem) -> float:
+    """For all the variants together. Only half as many of them are afforded on a large table."""
+    return problem.tuning.variants * (problem.tuning.budget + budget(problem)) / 2
 
 
 def allowance(problem: Problem, state: FitState, task: Task) -> float:

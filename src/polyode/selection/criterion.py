@@ -33,7 +33,8 @@ class Criterion:
     def of(cls, problem: Problem, fit: Fit, inflation: float = 1.0) -> "Criterion":
         """A term's penalty is its Occam factor: log n as in BIC, and more when the noise is far below any real term."""
         noise, tuning = fit.noise, problem.tuning
-        most = problem.count / max(tuning.fewest_per_term * max(len(fit.theta), len(noise.level)), 1)
+        fewest = max(tuning.fewest_independent, tuning.fewest_per_term * max(len(fit.theta), len(noise.level)), 1)
+        most = problem.count / fewest
         inflation = max(min(inflation, most), 1.0)
         return cls(
             np.log(problem.count + 1) + np.log1p((tuning.effect * signal_to_noise(problem, noise)) ** 2), inflation

@@ -34,7 +34,9 @@ def finish(problem: Problem, state: FitState, task: Task) -> FitState:
     if noise.white:
         if computed and pattern.gain > 2 * problem.tuning.structure:  # a term must not be lost to a chance pattern
             point, best = _pruned(point.under(replace(noise, keep_white=True)), best)
-    elif (plain := (flaw and _pruned_stepwise(point, best)) or without_memory(point)) and (computed or flaw):
+    elif (plain := (flaw and not state.cut_short and _pruned_stepwise(point, best)) or without_memory(point)) and (
+        computed or flaw
+    ):
         point, best = _pruned(plain, replace(best, memory=noise))
     elif plain and is_faint(problem, plain.fit):
         # The memory is slight beside the dynamics, so a term that only shows in it may be a flaw of the apparatus.

@@ -8,6 +8,7 @@ from polyode.data.names import listing
 from polyode.inference.gauss_newton import Linearisation, descend
 from polyode.inference.problem import Problem
 from polyode.inference.variant import Variant
+from polyode.models.units import root_mean_square
 from polyode.selection.agenda import first_tasks, is_exact, is_explained
 from polyode.selection.state import FitState, Task
 
@@ -19,6 +20,8 @@ def other_joins(problem: Problem, state: FitState) -> list[FitState]:
     best, found = state.best, []
     assert best is not None
     for variant in [] if is_exact(problem, best.fit) else rejoined(problem):
+        if best.flawed and _half_step(problem) < best.fit.noise.relative(problem).max() / 5:
+            continue  # the join is not what the model lacks
         if is_explained(problem, best.fit):
             same = descend(Linearisation.at(problem.under(variant), best.fit), 6, 3.0)
             if not same.result.deviance < best.fit.deviance + problem.tuning.far:  # so no other model would gain
@@ -28,6 +31,13 @@ def other_joins(problem: Problem, state: FitState) -> list[FitState]:
         agenda = first_tasks(problem.under(variant)) if problem.terms.searched else (refit,)
         found.append(FitState(agenda, variant=variant))
     return found
+
+
+def _half_step(problem: Problem) -> float:
+    """What the fastest input moves by in half a row, as a share of its spread. Two joins differ by about that."""
+    samples = [u(u.times) for u in problem.data.inputs]
+    steps = np.concatenate([np.diff(u, axis=0) for u in samples])
+    return float((root_mean_square(steps, 0.0) / (np.concatenate(samples).std(axis=0) + 1e-300)).max() / 2)
 
 
 def rejoined(problem: Problem) -> list[Variant]:

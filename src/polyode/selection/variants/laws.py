@@ -49,9 +49,9 @@ def _proposed(problem: Problem, state: FitState) -> list[FitState]:
         return []
     tried = [problem.variant, *(other.variant for other in state.finished if other.variant)]
     found: list[FitState] = []
-    for point in _points(problem, best):
+    for point in (points := _points(problem, best)):
         site, flawed = Site(point, numbers), best.flawed or not is_white(point.fit)
-        models = promising_forms(site, flawed, budget(problem) if flawed else budget(problem) / 4)
+        models = promising_forms(site, flawed, budget(problem) / (len(points) if flawed else 4))
         found += islice(_untried(site, models, tried), problem.tuning.law_proposals)
     return found
 

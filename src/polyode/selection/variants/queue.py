@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from polyode.inference.problem import Problem
-from polyode.selection.agenda import budget
+from polyode.selection.agenda import whole_budget
 from polyode.selection.criterion import evidence_score
 from polyode.selection.laws.weighing import score_with_laws, without_repeats
 from polyode.selection.state import CLOSING, FitState, Task
@@ -44,7 +44,7 @@ def compare(problem: Problem, state: FitState, task: Task) -> FitState:
     if state.best:
         own = replace(state, agenda=(), finished=(), waiting=(), kept=None, score=score_with_laws(problem, state))
         finished = without_repeats(problem, eligible(problem, [*finished, own]))
-        late = spent > problem.tuning.variants * budget(problem.under(None)) / 2
+        late = spent > whole_budget(problem.under(None)) / 2
         waiting = _reordered(waiting, finished, own, late)
         if finished[0] is own and state.best.is_white:  # what is left to explain could not pay for much more
             most = problem.variant.penalty + 3 * problem.tuning.margin
@@ -52,7 +52,7 @@ def compare(problem: Problem, state: FitState, task: Task) -> FitState:
     leader, problem.meter.work = finished[0], 0.0
     problem = problem.under(leader.variant)
     owed = problem.method.hidden != "auto" and leader.inferred < int(problem.method.hidden)
-    while waiting and (owed or spent < problem.tuning.variants * budget(problem)):
+    while waiting and (owed or spent < whole_budget(problem)):
         first, *rest = waiting
         if not isinstance(first, str):
             begun = replace(first, agenda=(*first.agenda, *CLOSE), finished=finished, waiting=tuple(rest))
