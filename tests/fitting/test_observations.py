@@ -192,7 +192,7 @@ def test_noise_that_cannot_be_is_refused(noise, message):
 
 
 def test_a_given_start_beside_an_observation():
-    x = noisy(np.exp(-0.5 * T)[:, None] * [1, 2], 0.01)
+    x = noisy(np.exp(-0.5 * (T - T[0]))[:, None] * [1, 2], 0.01)
     prior = Prior(equations=["a' = -k*a", "c = 2*a"], starts={"a": 1})
     model = fit(x, T, PolyODE(prior=prior), feature_names=["a", "c"])
     assert model.equations_.constants == pytest.approx({"k": 0.5}, rel=0.03)
