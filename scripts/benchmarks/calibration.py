@@ -48,7 +48,7 @@ def _calibrated(make: Callable[[int], Record], systems: int) -> list[str]:
             widths.append(np.mean((band.high - band.low) / np.concatenate(record.values).std(axis=0)))
     exact, doubts = np.array(exact), np.array(doubts)
     shares = exact.mean(), exact[~doubts].mean(), doubts[exact].mean(), np.mean(covered)
-    return [*(f"{share:.1%}" for share in shares), f"{np.median(widths):.2g}"]
+    return [*(f"{share:.1%}" for share in shares), f"{np.median(np.nan_to_num(widths, nan=np.inf)):.2g}"]
 
 
 def study(subjects: int, seed: int) -> list[np.ndarray]:
