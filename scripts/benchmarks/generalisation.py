@@ -33,7 +33,7 @@ def fitted(case: Case, noise: float, seed: int = 0) -> PolyODE:
 
 
 def generalises(case: Case, model: PolyODE) -> bool:
-    return _is_good(case.clean[1], model.simulate(case.clean[1][0], case.t))
+    return _is_good(case.clean[1], model.simulate(case.clean[1][0], case.t)[:, : len(case.system.names)])
 
 
 def _is_good(truth: np.ndarray, simulated: np.ndarray) -> bool:
