@@ -9,6 +9,7 @@ from polyode.inference.gauss_newton import Linearisation, descend
 from polyode.inference.problem import Problem
 from polyode.inference.settling import without_memory
 from polyode.models.units import root_mean_square
+from polyode.selection.agenda import budget
 from polyode.selection.neighbourhood import Neighbourhood
 from polyode.selection.state import Incumbent
 from polyode.solvers.subsets.moves import Subset
@@ -30,10 +31,11 @@ def rungs(problem: Problem, best: Incumbent) -> list[tuple[Linearisation, float]
 
     def evidence(subset: Subset, rough: Neighbourhood | None = None) -> float:
         if subset not in refits:
-            if set(own) < set(subset):  # a small addition leaves the noise as it is
-                point = descend(near.proposal(subset))
-            else:
-                point = _roughly_fitted(rough.proposal(subset)) if rough else near.refit(subset)
+            with problem.meter.allowing(budget(problem) / 4):  # a rival that converges slowly is not waited for
+                if set(own) < set(subset):  # a small addition leaves the noise as it is
+                    point = descend(near.proposal(subset))
+                else:
+                    point = _roughly_fitted(rough.proposal(subset)) if rough else near.refit(subset)
             tame = np.abs(point.fit.theta).max(initial=0) < largest
             refits[subset] = point, (near.score - best.criterion.score(problem, point.result)) / 2 if tame else -np.inf
         return refits[subset][1]
